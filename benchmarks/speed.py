@@ -20,7 +20,7 @@ import onnx
 import onnxruntime
 
 import onnx2cann
-from onnx2cann.compiler.simulate.native.library import chosen_kernels, thread_count
+from onnx2cann.compiler.run.native.library import chosen_kernels, thread_count
 from onnx2cann.models import unet, yolo
 
 TURNS = 9

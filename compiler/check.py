@@ -6,8 +6,8 @@ from typing import Any
 from onnx2cann.compiler.options import Options
 from onnx2cann.compiler.pipeline import import_graphs, lower_graphs
 from onnx2cann.errors import Blocker, LoweringError, UnsupportedError
-from onnx2cann.lowering.chips import ONE_OF_EACH_FAMILY, find_chip
-from onnx2cann.passes.load import ModelFile
+from onnx2cann.lowering.target.chips import ONE_OF_EACH_FAMILY, find_chip
+from onnx2cann.passes.read.load import ModelFile
 
 
 def check(model: ModelFile, options: Options) -> list[dict[str, Any]]:

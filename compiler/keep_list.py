@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from onnx2cann.compiler.arguments import as_path
 from onnx2cann.errors import Error
-from onnx2cann.passes.weights import file_bytes
+from onnx2cann.passes.read.weights import file_bytes
 
 KeepList = str | os.PathLike[str] | Iterable[str]  # the file, or its lines
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2cann.compiler.memory.plan import MemoryPlan
-from onnx2cann.lowering.chips import Chip
-from onnx2cann.lowering.dtypes import F16
+from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
+from onnx2cann.lowering.ir.dtypes import F16
+from onnx2cann.lowering.ir.tensor import Buffer, Storage
 from onnx2cann.lowering.routine import Call, Routine
-from onnx2cann.lowering.tensor import Buffer, Storage
+from onnx2cann.lowering.target.chips import Chip
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from typing import Any
 from onnx2cann.compiler.arguments import as_names, as_whole_numbers, refuse
 from onnx2cann.compiler.keep_list import KeepList
 from onnx2cann.errors import Error, did_you_mean
-from onnx2cann.lowering.chips import DEFAULT_CHIP
-from onnx2cann.lowering.dims import UNBOUNDED
+from onnx2cann.lowering.ir.sizes import UNBOUNDED
 from onnx2cann.lowering.rules.resize_strategies import STRATEGIES
+from onnx2cann.lowering.target.chips import DEFAULT_CHIP
 from onnx2cann.passes.graph import Value
 
 LEAST_MAX_DIM = 1024

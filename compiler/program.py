@@ -1,21 +1,26 @@
 """The public face of a compiled model."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy.typing as npt
 
 from onnx2cann.compiler.arguments import as_path
-from onnx2cann.compiler.feeds import match_feeds
-from onnx2cann.compiler.host.run import run_emitted
+from onnx2cann.compiler.keep_list import KeepList
 from onnx2cann.compiler.module import Module
-from onnx2cann.compiler.simulate.machine import Simulator
+from onnx2cann.compiler.options import Options
+from onnx2cann.compiler.pipeline import build
+from onnx2cann.compiler.run.feeds import match_feeds
+from onnx2cann.compiler.run.host.run import run_emitted
+from onnx2cann.compiler.run.simulate.machine import Simulator
 from onnx2cann.compiler.store.read import read_module
 from onnx2cann.compiler.store.write import write_module
 from onnx2cann.compiler.view.describe import describe
 from onnx2cann.errors import Error
-from onnx2cann.lowering.tensor import Array
+from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.lowering.target.chips import DEFAULT_CHIP
+from onnx2cann.passes.read.load import ModelSource, load_model
 
 
 class Program:
@@ -48,6 +53,45 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<Program of {len(self._module.routine.calls)} calls for {self._module.chip.name}>"
+
+
+def compile(
+    model: ModelSource,
+    soc: str = DEFAULT_CHIP.name,
+    precision: str = "origin",
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    *,
+    out_nodes: Sequence[str] = (),
+    strict: bool = False,
+    dynamic_batch_size: Sequence[int] = (),
+    dynamic_image_size: Sequence[Sequence[int]] = (),
+    keep_dtype: KeepList = (),
+    resize_strategy: str = "auto",
+    max_dim: int | None = None,
+) -> Program:
+    """Lowers an ONNX file or ModelProto to aclnn calls for the chip `soc`.
+
+    `input_shapes` sizes the inputs' free dimensions. `out_nodes` names nodes or tensors at which to cut the
+    model. `strict` refuses calls that the vendor's tables do not list for the chip. The two dynamic
+    options compile a variant for each batch size and each (height, width); a run picks by its inputs.
+    `keep_dtype` is a file or a list that names the nodes which a reduced `precision` leaves alone.
+    `resize_strategy` forces one way of lowering Resize, in place of the one with the lowest estimated time.
+    `max_dim` bounds a length that depends on the data where the graph does not; by default it is twice the
+    inputs' largest dimension, and at least 1024.
+    """
+    options = Options(
+        soc=soc,
+        precision=precision,
+        input_shapes=input_shapes,
+        out_nodes=out_nodes,
+        strict=strict,
+        dynamic_batch_size=dynamic_batch_size,
+        dynamic_image_size=dynamic_image_size,
+        keep_dtype=keep_dtype,
+        resize_strategy=resize_strategy,
+        max_dim=max_dim,
+    )
+    return Program(build(load_model(model), options))
 
 
 def load(path: str | os.PathLike[str]) -> Program:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from onnx2cann.lowering.dims import Symbol, symbols_of
-from onnx2cann.lowering.op import Op
+from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.ir.sizes import Symbol, symbols_of
+from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.ops.host import Block, End, While
-from onnx2cann.lowering.tensor import Buffer, Storage, Tensor
 
 
 @dataclass(eq=False)

@@ -8,15 +8,15 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-from onnx2cann.compiler.feeds import converted
 from onnx2cann.compiler.options import Options
 from onnx2cann.compiler.pipeline import import_graphs, lower_graphs
 from onnx2cann.compiler.program import Program
+from onnx2cann.compiler.run.feeds import converted
 from onnx2cann.errors import Error, LoweringError
-from onnx2cann.lowering.evaluate import inputs_behind_sizes
-from onnx2cann.lowering.tensor import Array
-from onnx2cann.passes.interface import declared_inputs
-from onnx2cann.passes.load import load_model
+from onnx2cann.lowering.build.evaluate import inputs_behind_sizes
+from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.read.interface import declared_inputs
+from onnx2cann.passes.read.load import load_model
 from onnx2cann.passes.schema import NEWEST_OPSET
 
 __all__ = ["Backend", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]

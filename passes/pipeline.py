@@ -3,15 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from onnx2cann.passes.fusions.rewrite import fuse
 from onnx2cann.passes.graph import Graph, Value
-from onnx2cann.passes.guess import TypeGuesser
-from onnx2cann.passes.interface import select_outputs
-from onnx2cann.passes.limits import require_few_nodes
-from onnx2cann.passes.load import ModelFile
-from onnx2cann.passes.parse import parse_model
-from onnx2cann.passes.resolve import Evaluate, resolve
-from onnx2cann.passes.rewrite import fuse
-from onnx2cann.passes.weights import WeightReader
+from onnx2cann.passes.read.interface import select_outputs
+from onnx2cann.passes.read.limits import require_few_nodes
+from onnx2cann.passes.read.load import ModelFile
+from onnx2cann.passes.read.parse import parse_model
+from onnx2cann.passes.read.weights import WeightReader
+from onnx2cann.passes.simplify.guess import TypeGuesser
+from onnx2cann.passes.simplify.resolve import Evaluate, resolve
 
 # Sees the graph after each named pass, with what that pass counted.
 Observer = Callable[[str, Any, Mapping[str, int]], None]

@@ -27,7 +27,7 @@ from onnx2cann.compiler.emit.calls import calls_source
 from onnx2cann.compiler.store import layout
 from onnx2cann.compiler.view.formats import render_view
 from onnx2cann.models import segnet, yolo
-from onnx2cann.passes.load import load_model
+from onnx2cann.passes.read.load import load_model
 from tests.node_cases import as_array, node_cases
 from tests.support import parse_model
 

@@ -10,9 +10,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 import onnx2cann
-from onnx2cann.lowering.chips import DEFAULT_CHIP, ONE_OF_EACH_FAMILY
-from onnx2cann.lowering.dtypes import BF16, FLOATS
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.ir.dtypes import BF16, FLOATS
+from onnx2cann.lowering.ir.tensor import Tensor
+from onnx2cann.lowering.target.chips import DEFAULT_CHIP, ONE_OF_EACH_FAMILY
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 SOCS = [chip.name for chip in ONE_OF_EACH_FAMILY]

@@ -75,7 +75,7 @@ def test_constants_that_each_fit_are_bounded_together(body, monkeypatch):
     constants = {"n": [768], "one": np.float32([1]), "two": np.float32([2])}
     model = parse_model(f"g (float[2048] x) => (y) {{ {body} }}", NEWEST_OPSET, **constants)
     onnx2cann.compile(model)
-    monkeypatch.setattr("onnx2cann.lowering.folding.MAX_GROWTH_BYTES", 4096)
+    monkeypatch.setattr("onnx2cann.lowering.build.folding.MAX_GROWTH_BYTES", 4096)
     with pytest.raises(onnx2cann.Error, match="expanded up to here are over the limit"):
         onnx2cann.compile(model)
 
@@ -109,6 +109,6 @@ def test_a_stored_scalar_that_does_not_fit_its_tensor(tmp_path):
 
 
 def test_a_kernel_that_runs_out_of_memory(monkeypatch):
-    monkeypatch.setattr("onnx2cann.compiler.simulate.machine.prepare", lambda *_: lambda: bytearray(2**62))
+    monkeypatch.setattr("onnx2cann.compiler.run.simulate.machine.prepare", lambda *_: lambda: bytearray(2**62))
     with pytest.raises(onnx2cann.Error, match=r"aclnnRelu .* ran out of memory"):
         onnx2cann.compile(MODEL).run({"x": [1, 2]})

@@ -5,9 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import onnx2cann
-from onnx2cann.lowering.chips import ONE_OF_EACH_FAMILY
-from onnx2cann.lowering.registry import all_apis, all_rules
-from onnx2cann.passes.lift import RENAMED
+from onnx2cann.lowering.build.registry import all_rules
+from onnx2cann.lowering.ops.catalogue import all_apis
+from onnx2cann.lowering.target.chips import ONE_OF_EACH_FAMILY
+from onnx2cann.passes.simplify.lift import RENAMED
 from tests.node_cases import as_array, node_cases
 from tests.support import calls_of
 

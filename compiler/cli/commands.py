@@ -61,7 +61,7 @@ def check(model: Model, flags: CompileFlags, format: Summary = Summary.text) -> 
     """Say whether a model compiles; --soc all tries every family."""
     from onnx2cann.compiler.check import check
     from onnx2cann.compiler.cli.support import show_support
-    from onnx2cann.passes.load import load_model
+    from onnx2cann.passes.read.load import load_model
 
     file = load_model(model)
     rows = check(file, flags.options(file))
@@ -81,7 +81,7 @@ def compile(
     """Compile a model to a .cann file."""
     from onnx2cann.compiler.store.write import write_module
     from onnx2cann.compiler.view.text import headline
-    from onnx2cann.passes.load import load_model
+    from onnx2cann.passes.read.load import load_model
 
     module = flags.compile(load_model(model))
     output = _not_over(model, output or Path(f"{model.stem}.cann"))
@@ -105,7 +105,7 @@ def inspect(
     from onnx2cann.compiler.files import writing
     from onnx2cann.compiler.view.formats import render_view
     from onnx2cann.compiler.view.passes import trace_passes
-    from onnx2cann.passes.load import load_model
+    from onnx2cann.passes.read.load import load_model
 
     kind = format or Format.__members__.get(output.suffix[1:].lower() if output else "", Format.text)
     if (kind != "text" and (node or passes or after)) or (kind != "html" and errors):
@@ -144,8 +144,8 @@ def run(
 ) -> None:
     """Run a model's aclnn calls."""
     from onnx2cann.compiler.cli.outputs import save_inputs_to, show_outputs
+    from onnx2cann.compiler.data.sample import assign_files, read_sample
     from onnx2cann.compiler.program import Program
-    from onnx2cann.compiler.samples.sample import assign_files, read_sample
 
     module = flags.open(model)
     sample = read_sample(module, assign_files(module, inputs or []), pictures.preprocessing())
@@ -216,7 +216,7 @@ def emit(
 
 def _not_over(model: Path, output: Path) -> Path:
     from onnx2cann.compiler.store.read import is_program_file
-    from onnx2cann.passes.load import load_model
+    from onnx2cann.passes.read.load import load_model
 
     sources = {model} if not output.exists() or is_program_file(model) else load_model(model).files
     if output.exists() and any(source.exists() and output.samefile(source) for source in sources):

@@ -15,10 +15,10 @@ from onnx2cann.compiler.compare.comparison import Comparison
 from onnx2cann.compiler.compare.judge import Judge
 from onnx2cann.compiler.compare.reach import within_reach
 from onnx2cann.compiler.compare.tune import tune
+from onnx2cann.compiler.data.sample import assign_files
 from onnx2cann.compiler.files import write_text
-from onnx2cann.compiler.samples.sample import assign_files
 from onnx2cann.errors import Error, printable
-from onnx2cann.passes.load import load_model
+from onnx2cann.passes.read.load import load_model
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from onnx2cann.compiler.compare.judge import Judge
 from onnx2cann.compiler.view.text import listing, summary
 from onnx2cann.models import BUILDERS
 from onnx2cann.models.scene import scene_for
-from onnx2cann.passes.load import load_model
+from onnx2cann.passes.read.load import load_model
 
 _HEAD, _TAIL = 8, 14
 

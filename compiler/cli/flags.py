@@ -14,10 +14,10 @@ from onnx2cann.compiler.cli import typed
 from onnx2cann.errors import Error, printable
 
 if TYPE_CHECKING:
+    from onnx2cann.compiler.data.images import Preprocessing
     from onnx2cann.compiler.module import Module
     from onnx2cann.compiler.options import Options
-    from onnx2cann.compiler.samples.images import Preprocessing
-    from onnx2cann.passes.load import ModelFile
+    from onnx2cann.passes.read.load import ModelFile
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
@@ -82,7 +82,7 @@ class CompileFlags:
     def options(self, model: "ModelFile") -> "Options":
         from onnx2cann.compiler.keep_list import read_keep_list
         from onnx2cann.compiler.options import Options
-        from onnx2cann.passes.interface import declared_inputs
+        from onnx2cann.passes.read.interface import declared_inputs
 
         return Options(
             soc=self.soc or Options.soc,
@@ -110,7 +110,7 @@ class CompileFlags:
     def open(self, path: Path) -> "Module":
         """Reads a .cann file, or compiles an ONNX one."""
         from onnx2cann.compiler.store.read import is_program_file, read_module
-        from onnx2cann.passes.load import load_model
+        from onnx2cann.passes.read.load import load_model
 
         if not is_program_file(path):
             return self.compile(load_model(path))
@@ -132,7 +132,7 @@ class PictureFlags:
     bgr: Annotated[bool, Option("--bgr/--rgb", help="The model's channel order.")] = False
 
     def preprocessing(self) -> "Preprocessing":
-        from onnx2cann.compiler.samples.images import Preprocessing
+        from onnx2cann.compiler.data.images import Preprocessing
 
         scale, *extra = typed.numbers(self.scale, "--scale") if self.scale else (None,)
         if extra:

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from onnx2cann.compiler.cli.tables import print_table
+from onnx2cann.compiler.data.arrays import for_the_runner
+from onnx2cann.compiler.data.sample import Sample
 from onnx2cann.compiler.files import file_stem, writing
-from onnx2cann.compiler.samples.arrays import for_the_runner
-from onnx2cann.compiler.samples.sample import Sample
-from onnx2cann.lowering.dtypes import BF16, widened
-from onnx2cann.lowering.tensor import Array, TensorType
+from onnx2cann.lowering.ir.dtypes import BF16, widened
+from onnx2cann.lowering.ir.tensor import Array, TensorType
 
 
 def show_outputs(outputs: Mapping[str, Array], folder: Path | None) -> None:

@@ -4,13 +4,13 @@ import re
 from math import prod
 from pathlib import Path
 
-from onnx2cann.compiler.samples.arrays import read_numpy, read_raw
-from onnx2cann.compiler.simulate.machine import Machine
+from onnx2cann.compiler.data.arrays import read_numpy, read_raw
+from onnx2cann.compiler.run.simulate.machine import Machine
 from onnx2cann.errors import Error
-from onnx2cann.lowering.dims import are_static, high, low
-from onnx2cann.lowering.dtypes import BF16, F16, F32
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32
+from onnx2cann.lowering.ir.sizes import are_static, high, low
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.routine import Call, Routine
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
 
 
 class Board:

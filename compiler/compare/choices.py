@@ -9,11 +9,11 @@ from math import prod
 
 import numpy as np
 
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.pooling import IndexingPool
 from onnx2cann.lowering.routine import Call, Routine
-from onnx2cann.lowering.tensor import Array, Tensor
-from onnx2cann.passes.load import ModelFile
-from onnx2cann.passes.parse import node_names
+from onnx2cann.passes.read.load import ModelFile
+from onnx2cann.passes.read.parse import node_names
 
 
 @dataclass(frozen=True)

@@ -17,15 +17,15 @@ from onnx2cann.compiler.compare.report import Report
 from onnx2cann.compiler.compare.tasks.base import Task
 from onnx2cann.compiler.compare.tasks.recognise import recognise_task
 from onnx2cann.compiler.compare.verdict import Verdict, reach_verdict
+from onnx2cann.compiler.data.images import Preprocessing
+from onnx2cann.compiler.data.sample import Sample, random_sample
+from onnx2cann.compiler.data.sets import Inputs, Sources, list_samples
 from onnx2cann.compiler.emit.write import NO_INPUT_STEM
-from onnx2cann.compiler.feeds import match_feeds
 from onnx2cann.compiler.options import Options
 from onnx2cann.compiler.pipeline import build
-from onnx2cann.compiler.samples.images import Preprocessing
-from onnx2cann.compiler.samples.sample import Sample, random_sample
-from onnx2cann.compiler.samples.sets import Inputs, Sources, list_samples
+from onnx2cann.compiler.run.feeds import match_feeds
 from onnx2cann.errors import Error
-from onnx2cann.passes.load import ModelSource, load_model
+from onnx2cann.passes.read.load import ModelSource, load_model
 
 _RUINED = 0.5  # a sample that has lost this share of its boxes, or of a Dice, fails the whole set
 Progress = Callable[[Iterable[Any], int], Iterable[Any]]  # wraps the results of that many samples

@@ -16,20 +16,20 @@ from onnx2cann.compiler.compare.metrics import channel_error
 from onnx2cann.compiler.compare.oracle import Oracle
 from onnx2cann.compiler.compare.reach import within_reach
 from onnx2cann.compiler.compare.tasks.base import Task
-from onnx2cann.compiler.feeds import match_feeds
+from onnx2cann.compiler.data.images import Preprocessing
+from onnx2cann.compiler.data.sample import Sample, read_sample
+from onnx2cann.compiler.data.sets import Sources
 from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.options import Options
 from onnx2cann.compiler.pipeline import build
-from onnx2cann.compiler.samples.images import Preprocessing
-from onnx2cann.compiler.samples.sample import Sample, read_sample
-from onnx2cann.compiler.samples.sets import Sources
-from onnx2cann.compiler.simulate.machine import Machine, Simulator
+from onnx2cann.compiler.run.feeds import match_feeds
+from onnx2cann.compiler.run.simulate.machine import Machine, Simulator
 from onnx2cann.errors import Error
-from onnx2cann.lowering.dtypes import BF16, F16, widened
+from onnx2cann.lowering.ir.dtypes import BF16, F16, widened
+from onnx2cann.lowering.ir.tensor import Array
 from onnx2cann.lowering.ops.cube import CubeOp
 from onnx2cann.lowering.routine import Call
-from onnx2cann.lowering.tensor import Array
-from onnx2cann.passes.load import ModelFile, ModelSource, load_model
+from onnx2cann.passes.read.load import ModelFile, ModelSource, load_model
 
 
 @dataclass(frozen=True)

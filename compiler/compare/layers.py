@@ -8,12 +8,12 @@ from onnx2cann.compiler.compare.choices import Choice
 from onnx2cann.compiler.compare.metrics import layer_error, msprobe_metrics, relative_error
 from onnx2cann.compiler.compare.oracle import Oracle
 from onnx2cann.compiler.module import Module, Variant
-from onnx2cann.compiler.simulate.machine import Machine
-from onnx2cann.lowering.dtypes import F16, FLOATS, saturated, short_name
+from onnx2cann.compiler.run.simulate.machine import Machine
+from onnx2cann.lowering.ir.dtypes import F16, FLOATS, saturated, short_name
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.routine import Call
-from onnx2cann.lowering.tensor import Array, Tensor
-from onnx2cann.passes.load import ModelFile
-from onnx2cann.passes.parse import names_behind
+from onnx2cann.passes.read.load import ModelFile
+from onnx2cann.passes.read.parse import names_behind
 
 Layer = dict[str, Any]
 ORACLE_BYTES = 2**28  # the oracle's tensors are fetched this many at a time, at the price of running it again

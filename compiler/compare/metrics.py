@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from onnx2cann.lowering.dtypes import F16, F16_MAX, F32, FLOATS, widened
-from onnx2cann.lowering.tensor import Array
+from onnx2cann.lowering.ir.dtypes import F16, F16_MAX, F32, FLOATS, widened
+from onnx2cann.lowering.ir.tensor import Array
 
 _CHUNK = 1 << 13  # elements; keeps the float64 temporaries in cache, and memory bounded
 _LARGEST_SCORE, _FAINTEST_SCORE = 10, 1e-3  # a probability below that is noise

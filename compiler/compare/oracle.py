@@ -7,9 +7,9 @@ import onnx
 import onnxruntime
 
 from onnx2cann.errors import Error
-from onnx2cann.lowering.tensor import Array
-from onnx2cann.passes.interface import declared_inputs
-from onnx2cann.passes.load import ModelFile
+from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.read.interface import declared_inputs
+from onnx2cann.passes.read.load import ModelFile
 
 ORACLE_VERSION: str = onnxruntime.__version__
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from onnx2cann.compiler.pages import render
-from onnx2cann.compiler.samples.images import channel_axis
-from onnx2cann.compiler.samples.sample import Sample
+from onnx2cann.compiler.data.images import channel_axis
+from onnx2cann.compiler.data.sample import Sample
+from onnx2cann.compiler.view.pages import render
 
 if TYPE_CHECKING:
     from onnx2cann.compiler.compare.comparison import Comparison

@@ -5,8 +5,8 @@ from dataclasses import replace
 import onnx
 
 from onnx2cann.errors import Error
-from onnx2cann.passes.load import ModelFile
-from onnx2cann.passes.parse import names_read, node_names, operator_key
+from onnx2cann.passes.read.load import ModelFile
+from onnx2cann.passes.read.parse import names_read, node_names, operator_key
 from onnx2cann.passes.schema import find_schema
 
 

@@ -6,16 +6,16 @@ from textwrap import dedent, wrap
 from typing import Any
 
 from onnx2cann.compiler.emit.literals import c_comment, c_list, c_number, c_size, c_string
-from onnx2cann.compiler.memory.plan import ALIGNMENT, padded
 from onnx2cann.compiler.module import Module, Variant
+from onnx2cann.compiler.optimise.memory_plan import ALIGNMENT, padded
 from onnx2cann.compiler.store.layout import weight_offsets
-from onnx2cann.lowering.chips import CHIPS
-from onnx2cann.lowering.dims import Symbol, are_static
-from onnx2cann.lowering.dtypes import ACL_TYPES, BF16, DType, short_name
-from onnx2cann.lowering.measuring import Measuring
-from onnx2cann.lowering.parameters import Parameter, Role
+from onnx2cann.lowering.declare.measuring import Measuring
+from onnx2cann.lowering.declare.parameters import Parameter, Role
+from onnx2cann.lowering.ir.dtypes import ACL_TYPES, BF16, DType, short_name
+from onnx2cann.lowering.ir.sizes import Symbol, are_static
+from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.routine import Call
-from onnx2cann.lowering.tensor import Buffer, Storage, Tensor
+from onnx2cann.lowering.target.chips import CHIPS
 
 _LINE_WIDTH = 120
 

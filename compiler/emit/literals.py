@@ -2,7 +2,7 @@
 
 import math
 
-from onnx2cann.lowering.dims import Dim
+from onnx2cann.lowering.ir.sizes import Dim
 
 
 def c_string(text: str) -> str:

@@ -2,8 +2,8 @@
 
 from onnx2cann.compiler.optimise.cleanup import name_buffers, name_sizes, remove_dead_calls
 from onnx2cann.compiler.optimise.merge import use_in_place_calls, write_into_concats
-from onnx2cann.lowering.chips import Chip
 from onnx2cann.lowering.routine import Routine
+from onnx2cann.lowering.target.chips import Chip
 from onnx2cann.passes.pipeline import Observer
 
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from onnx2cann.lowering.dims import symbols_of
+from onnx2cann.lowering.ir.sizes import symbols_of
+from onnx2cann.lowering.ir.tensor import Buffer, Storage
 from onnx2cann.lowering.ops.host import Bookkeeping
 from onnx2cann.lowering.routine import Call, Routine
-from onnx2cann.lowering.tensor import Buffer, Storage
 
 
 def remove_dead_calls(routine: Routine) -> None:

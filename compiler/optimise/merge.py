@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from itertools import groupby
 from math import prod
 
-from onnx2cann.lowering.chips import Chip
+from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.ops.assembly import Cat
 from onnx2cann.lowering.ops.copies import Copy
 from onnx2cann.lowering.routine import Call, Routine
-from onnx2cann.lowering.tensor import Buffer, Storage, Tensor
+from onnx2cann.lowering.target.chips import Chip
 
 
 class _Moves(dict[Buffer, Tensor]):

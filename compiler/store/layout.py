@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from onnx2cann.compiler.memory.plan import ALIGNMENT
+from onnx2cann.compiler.optimise.memory_plan import ALIGNMENT
 from onnx2cann.compiler.store.sizes import SizeReader
-from onnx2cann.lowering.dims import Dim
-from onnx2cann.lowering.dtypes import SHORT_NAMES
-from onnx2cann.lowering.tensor import Buffer, Tensor
+from onnx2cann.lowering.ir.dtypes import SHORT_NAMES
+from onnx2cann.lowering.ir.sizes import Dim
+from onnx2cann.lowering.ir.tensor import Buffer, Tensor
 
 MAGIC = b"\x89CANN\r\n\x1a"
 VERSION = 1

@@ -5,19 +5,19 @@ import json
 from pathlib import Path
 from typing import Any
 
-from onnx2cann.compiler.memory.plan import MemoryPlan
-from onnx2cann.compiler.memory.verify import verify_plan
 from onnx2cann.compiler.module import Module, Variant
+from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
+from onnx2cann.compiler.optimise.verify_plan import verify_plan
 from onnx2cann.compiler.store import layout
 from onnx2cann.compiler.store.sizes import SizeReader
 from onnx2cann.errors import Error
-from onnx2cann.lowering.chips import CHIPS, Chip
-from onnx2cann.lowering.op import Op
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import all_apis
+from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import FORMATS, MAX_TENSOR_BYTES, Array, Buffer, Storage, Tensor
+from onnx2cann.lowering.ops.catalogue import all_apis
 from onnx2cann.lowering.routine import Call, Routine
-from onnx2cann.lowering.tensor import FORMATS, MAX_TENSOR_BYTES, Array, Buffer, Storage, Tensor
-from onnx2cann.passes.weights import file_bytes
+from onnx2cann.lowering.target.chips import CHIPS, Chip
+from onnx2cann.passes.read.weights import file_bytes
 
 _AGAIN = "copy it again, or compile the ONNX file again"
 

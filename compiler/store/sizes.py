@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onnx2cann.lowering.dims import ARITIES, Dim, Symbol
+from onnx2cann.lowering.ir.sizes import ARITIES, Dim, Symbol
 
 
 class SizeWriter:

@@ -10,7 +10,7 @@ from onnx2cann.compiler.files import writing
 from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.store.layout import MAGIC, PREAMBLE, VERSION, argument_to_json, padding, weight_chunks
 from onnx2cann.compiler.store.sizes import SizeWriter
-from onnx2cann.lowering.tensor import Buffer, Tensor
+from onnx2cann.lowering.ir.tensor import Buffer, Tensor
 
 
 def write_module(module: Module, path: Path) -> None:

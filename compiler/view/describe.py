@@ -3,13 +3,13 @@
 from dataclasses import asdict
 from typing import Any
 
-from onnx2cann.compiler.memory.plan import live_bytes
 from onnx2cann.compiler.module import Module, Variant
+from onnx2cann.compiler.optimise.memory_plan import live_bytes
 from onnx2cann.compiler.store.layout import argument_to_json
-from onnx2cann.lowering.chips import Chip
-from onnx2cann.lowering.cost import CallCost, StepCost, estimate
-from onnx2cann.lowering.l0 import Unit
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.declare.l0 import Unit
+from onnx2cann.lowering.estimate.cost import CallCost, StepCost, estimate
+from onnx2cann.lowering.ir.tensor import Tensor
+from onnx2cann.lowering.target.chips import Chip
 
 Json = dict[str, Any]
 

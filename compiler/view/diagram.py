@@ -6,12 +6,12 @@ from onnx2cann.compiler.module import Module
 from onnx2cann.compiler.view.flow import Flow
 from onnx2cann.compiler.view.text import chain_text, time_text
 from onnx2cann.errors import printable
-from onnx2cann.lowering.cost import estimate
-from onnx2cann.lowering.dims import Symbol, symbols_of
-from onnx2cann.lowering.l0 import Step
+from onnx2cann.lowering.declare.l0 import Step
+from onnx2cann.lowering.estimate.cost import estimate
+from onnx2cann.lowering.ir.sizes import Symbol, symbols_of
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.host import Bookkeeping
 from onnx2cann.lowering.routine import Call
-from onnx2cann.lowering.tensor import Tensor
 
 _LONGEST_NAME = 34
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from onnx2cann.compiler.pages import render
 from onnx2cann.compiler.view.diagram import Box
 from onnx2cann.compiler.view.layout import LINE, lay_out
+from onnx2cann.compiler.view.pages import render
 
 FILLS = {"cube": "#cfe0fb", "vector": "#d3efdc", "scalar": "#fbd9b5", "none": "#f1f2f4", "port": "#fff3bf"}
 

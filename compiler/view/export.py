@@ -9,11 +9,11 @@ from onnx import helper, numpy_helper
 
 from onnx2cann.compiler.module import Module
 from onnx2cann.compiler.view.flow import Flow, Write
-from onnx2cann.lowering.dims import are_static
-from onnx2cann.lowering.dtypes import BOOL
+from onnx2cann.lowering.declare.parameters import Role
+from onnx2cann.lowering.ir.dtypes import BOOL
+from onnx2cann.lowering.ir.sizes import are_static
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.host import Bookkeeping
-from onnx2cann.lowering.parameters import Role
-from onnx2cann.lowering.tensor import Tensor
 
 _STEP = Tensor.empty(BOOL, (), "step")
 DOMAIN = "cann.aclnn"

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from onnx2cann.lowering.ir.tensor import Buffer, Tensor
 from onnx2cann.lowering.routine import Call
-from onnx2cann.lowering.tensor import Buffer, Tensor
 
 
 class Write(NamedTuple):

@@ -6,16 +6,16 @@ from itertools import takewhile
 from pathlib import Path
 
 from onnx2cann.compiler.emit.calls import call_statements
-from onnx2cann.compiler.memory.plan import live_pieces
 from onnx2cann.compiler.module import Module
-from onnx2cann.compiler.pages import render
+from onnx2cann.compiler.optimise.memory_plan import live_pieces
 from onnx2cann.compiler.view import layout
 from onnx2cann.compiler.view.diagram import Box, diagram
+from onnx2cann.compiler.view.pages import render
 from onnx2cann.compiler.view.text import NO_CALL, argument_text, headline, step_cost_text, time_text
 from onnx2cann.errors import Error
-from onnx2cann.lowering.chips import Chip
-from onnx2cann.lowering.cost import estimate
+from onnx2cann.lowering.estimate.cost import estimate
 from onnx2cann.lowering.routine import Call
+from onnx2cann.lowering.target.chips import Chip
 
 
 def page_text(module: Module, title: str, comparison: Path | None) -> str:

@@ -7,10 +7,10 @@ from onnx2cann.compiler.options import Options
 from onnx2cann.compiler.pipeline import build
 from onnx2cann.compiler.view.text import RoutineText
 from onnx2cann.errors import Error, LoweringError, printable
-from onnx2cann.lowering.chips import find_chip
 from onnx2cann.lowering.routine import Routine
+from onnx2cann.lowering.target.chips import find_chip
 from onnx2cann.passes.graph import Graph, Value
-from onnx2cann.passes.load import ModelFile
+from onnx2cann.passes.read.load import ModelFile
 
 
 def trace_passes(model: ModelFile, options: Options, after: str) -> str:

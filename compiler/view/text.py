@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from onnx2cann.compiler.memory.plan import MemoryPlan
 from onnx2cann.compiler.module import Module
+from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
 from onnx2cann.errors import Error, did_you_mean, printable
-from onnx2cann.lowering.chips import Chip
-from onnx2cann.lowering.cost import StepCost, estimate
-from onnx2cann.lowering.dims import UNBOUNDED, Symbol
-from onnx2cann.lowering.dtypes import short_name
-from onnx2cann.lowering.l0 import Step, Unit
-from onnx2cann.lowering.parameters import Role
+from onnx2cann.lowering.declare.l0 import Step, Unit
+from onnx2cann.lowering.declare.parameters import Role
+from onnx2cann.lowering.estimate.cost import StepCost, estimate
+from onnx2cann.lowering.ir.dtypes import short_name
+from onnx2cann.lowering.ir.sizes import UNBOUNDED, Symbol
+from onnx2cann.lowering.ir.tensor import Buffer, Shape, Storage, Tensor
 from onnx2cann.lowering.routine import Call, Routine
-from onnx2cann.lowering.tensor import Buffer, Shape, Storage, Tensor
+from onnx2cann.lowering.target.chips import Chip
 
 NO_CALL = "needs no call: it is a view, was folded into a constant or a buffer, or is unused"
 

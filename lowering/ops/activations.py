@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310B, F950
-from onnx2cann.lowering.dtypes import FLOATS, I8, I32, I64, U8
-from onnx2cann.lowering.kernels.special import erf, over_one_plus_exp
-from onnx2cann.lowering.l0 import Chain
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain
+from onnx2cann.lowering.declare.parameters import Scalar, c_name, result
+from onnx2cann.lowering.ir.dtypes import FLOATS, I8, I32, I64, U8
+from onnx2cann.lowering.ir.refusal import Status
+from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor, TensorType
 from onnx2cann.lowering.ops.elementwise import BOTH_310, COMMON_NUMBERS, CORE_FLOATS, Elementwise, Unary, elementwise
-from onnx2cann.lowering.parameters import Scalar, c_name, result
-from onnx2cann.lowering.refusal import Status
-from onnx2cann.lowering.tensor import Array, Shape, Tensor, TensorType
+from onnx2cann.lowering.reference.special import erf, over_one_plus_exp
+from onnx2cann.lowering.target.chips import F310B, F950
 
 
 @elementwise("ops-nn/activation/relu", BOTH_310)

@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import A2, A3, BEFORE_950, F310B, F310P, F950, Chip, Family
-from onnx2cann.lowering.dtypes import BOOL, F16, FLOATS, HALVES, I32, I64, SIGNED, U8, DType
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.parameters import Int32, Scalar, c_name, result
+from onnx2cann.lowering.ir.dtypes import BOOL, F16, FLOATS, HALVES, I32, I64, SIGNED, U8, DType
+from onnx2cann.lowering.ir.refusal import KernelFault
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.elementwise import BOTH_310, COMMON_NUMBERS, Binary, Unary, elementwise
-from onnx2cann.lowering.parameters import Int32, Scalar, c_name, result
-from onnx2cann.lowering.refusal import KernelFault
-from onnx2cann.lowering.tensor import Array, Tensor
+from onnx2cann.lowering.target.chips import A2, A3, BEFORE_950, F310B, F310P, F950, Chip, Family
 
 
 class _WithAlpha(Binary):

@@ -5,13 +5,13 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310B, F310P, F950, SINCE_A2
-from onnx2cann.lowering.dtypes import BF16, BOOL, F16, F32, F64, INTEGERS, SIGNED, U8, U16, U32, U64
-from onnx2cann.lowering.l0 import Chain, Step
-from onnx2cann.lowering.op import Op, aclnn
-from onnx2cann.lowering.parameters import Ints, Scalar, Tensors, c_name, result
-from onnx2cann.lowering.tensor import Array, Shape, Tensor, TensorType
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Step
+from onnx2cann.lowering.declare.op import Op, aclnn
+from onnx2cann.lowering.declare.parameters import Ints, Scalar, Tensors, c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, INTEGERS, SIGNED, U8, U16, U32, U64
+from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor, TensorType
+from onnx2cann.lowering.target.chips import F310B, F310P, F950, SINCE_A2
 
 MOVABLE = (F16, F32, F64, *SIGNED, U8, BOOL)  # the types that most moving operators take on every chip
 _WIDE_UNSIGNED = (U16, U32, U64)

@@ -4,16 +4,16 @@ from math import prod
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import A2, A3, F310B, F310P, F910, F950, SINCE_A2
-from onnx2cann.lowering.dtypes import BF16, F16, F32, F64
-from onnx2cann.lowering.kernels import pooling
-from onnx2cann.lowering.kernels.pooling import Windows
-from onnx2cann.lowering.l0 import Chain, Products, Step, Unit
-from onnx2cann.lowering.op import Op, aclnn
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Products, Step, Unit
+from onnx2cann.lowering.declare.op import Op, aclnn
+from onnx2cann.lowering.declare.parameters import Int8, Ints, c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.pooling import BLOCK, Pool, in_blocks, to_blocks
-from onnx2cann.lowering.parameters import Int8, Ints, c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.reference import pooling
+from onnx2cann.lowering.reference.pooling import Windows
+from onnx2cann.lowering.target.chips import A2, A3, F310B, F310P, F910, F950, SINCE_A2
 
 _AVERAGE = "ops-nn/pooling/avg_pool3_d"
 

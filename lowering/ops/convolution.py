@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import A2, A3, BEFORE_950, F310B, F310P, F910, F950, SINCE_A2, Chip
-from onnx2cann.lowering.dtypes import BF16, F16, F32, widened
-from onnx2cann.lowering.kernels.convolution import Pads, convolve, convolve_transposed
-from onnx2cann.lowering.l0 import Chain, Products
-from onnx2cann.lowering.op import aclnn
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Products
+from onnx2cann.lowering.declare.op import aclnn
+from onnx2cann.lowering.declare.parameters import Int8, Ints, c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, widened
+from onnx2cann.lowering.ir.refusal import Status
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.cube import CubeOp, rounded_to_fp16
-from onnx2cann.lowering.parameters import Int8, Ints, c_name, result
-from onnx2cann.lowering.refusal import Status
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.reference.convolution import Pads, convolve, convolve_transposed
+from onnx2cann.lowering.target.chips import A2, A3, BEFORE_950, F310B, F310P, F910, F950, SINCE_A2, Chip
 
 MAX_PORTABLE_SIDE = 4096  # the longest side of an input that every chip takes; the 310P sets it
 _BLOCK_BYTES = 32  # of channels, in the NC1HWC0 layout

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import BEFORE_950, F310B, F310P, SINCE_A2, Chip
-from onnx2cann.lowering.dtypes import BF16, BOOL, F16, F32, F64, FLOATS, I8, I32, I64, INTEGERS, DType
-from onnx2cann.lowering.l0 import Chain
-from onnx2cann.lowering.op import Op, aclnn
-from onnx2cann.lowering.parameters import c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain
+from onnx2cann.lowering.declare.op import Op, aclnn
+from onnx2cann.lowering.declare.parameters import c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, FLOATS, I8, I32, I64, INTEGERS, DType
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.target.chips import BEFORE_950, F310B, F310P, SINCE_A2, Chip
 
 
 @aclnn("aclnnInplaceCopy", "aclnn_copy.h", "ops-math/conversion/view_copy")

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import Chip
-from onnx2cann.lowering.dtypes import BF16, F16, F32, DType, saturated, short_name, widened
-from onnx2cann.lowering.op import Op
-from onnx2cann.lowering.tensor import Array
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, DType, saturated, short_name, widened
+from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.lowering.target.chips import Chip
 
 _SOURCE = "ops-nn/matmul/common"
 _F32_MANTISSA_BITS = 23

@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310B, F310P, NO_FAMILY, SINCE_A2, Family
-from onnx2cann.lowering.dtypes import BF16, F16, F32, F64, SIGNED, U8, DType
-from onnx2cann.lowering.l0 import Chain, Unit
-from onnx2cann.lowering.op import Declaration, InPlace, Op, aclnn
-from onnx2cann.lowering.parameters import c_name, result
-from onnx2cann.lowering.tensor import Shape, Tensor, TensorType, broadcast_shapes
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Unit
+from onnx2cann.lowering.declare.op import Declaration, InPlace, Op, aclnn
+from onnx2cann.lowering.declare.parameters import c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64, SIGNED, U8, DType
+from onnx2cann.lowering.ir.tensor import Shape, Tensor, TensorType, broadcast_shapes
+from onnx2cann.lowering.target.chips import F310B, F310P, NO_FAMILY, SINCE_A2, Family
 
 BOTH_310 = F310B | F310P
 CORE_FLOATS = (F16, F32)

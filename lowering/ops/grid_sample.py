@@ -3,14 +3,14 @@
 import math
 from typing import ClassVar
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310B, F310P, F950, SINCE_A2, Chip
-from onnx2cann.lowering.dtypes import BF16, F16, F32, F64
-from onnx2cann.lowering.kernels.grid_sample import Mode, Padding, grid_sample
-from onnx2cann.lowering.l0 import Chain, Unit
-from onnx2cann.lowering.op import Op, aclnn
-from onnx2cann.lowering.parameters import c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Unit
+from onnx2cann.lowering.declare.op import Op, aclnn
+from onnx2cann.lowering.declare.parameters import c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.reference.grid_sample import Mode, Padding, grid_sample
+from onnx2cann.lowering.target.chips import F310B, F310P, F950, SINCE_A2, Chip
 
 _SAMPLES_AN_AXIS = {Mode.NEAREST: 1, Mode.LINEAR: 2, Mode.CUBIC: 4}
 

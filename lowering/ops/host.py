@@ -5,15 +5,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import NO_FAMILY
-from onnx2cann.lowering.dims import Values, is_variable
-from onnx2cann.lowering.dtypes import BOOL, I32, I64, DType
-from onnx2cann.lowering.l0 import Chain
-from onnx2cann.lowering.op import APIS, Api, Declaration, Op
-from onnx2cann.lowering.parameters import Ints, c_name, result
-from onnx2cann.lowering.refusal import KernelFault
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain
+from onnx2cann.lowering.declare.op import APIS, Api, Declaration, Op
+from onnx2cann.lowering.declare.parameters import Ints, c_name, result
+from onnx2cann.lowering.ir.dtypes import BOOL, I32, I64, DType
+from onnx2cann.lowering.ir.refusal import KernelFault
+from onnx2cann.lowering.ir.sizes import Values, is_variable
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.target.chips import NO_FAMILY
 
 SIZE_TYPES = (BOOL, I32, I64)
 

@@ -6,15 +6,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import A2, A3, F310B, F310P, F950, SINCE_A2
-from onnx2cann.lowering.dtypes import BF16, BOOL, F16, F32, F64, I32, I64, INTEGERS, U16
-from onnx2cann.lowering.l0 import Chain, Step
-from onnx2cann.lowering.op import InPlace, Op, aclnn
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Step
+from onnx2cann.lowering.declare.op import InPlace, Op, aclnn
+from onnx2cann.lowering.declare.parameters import Tensors, c_name, result, updated
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I32, I64, INTEGERS, U16
+from onnx2cann.lowering.ir.refusal import KernelFault
+from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor, TensorType
 from onnx2cann.lowering.ops.assembly import MOVABLE, check_dim, off_axis, with_lengths
-from onnx2cann.lowering.parameters import Tensors, c_name, result, updated
-from onnx2cann.lowering.refusal import KernelFault
-from onnx2cann.lowering.tensor import Array, Shape, Tensor, TensorType
+from onnx2cann.lowering.target.chips import A2, A3, F310B, F310P, F950, SINCE_A2
 
 
 def in_range(index: Array, length: int, lowest: int = 0) -> Array:

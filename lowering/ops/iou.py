@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310B, F910, SINCE_A2
-from onnx2cann.lowering.dtypes import BF16, F16, F32
-from onnx2cann.lowering.l0 import Chain, Step
-from onnx2cann.lowering.op import Op, aclnn
-from onnx2cann.lowering.parameters import Float32, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Step
+from onnx2cann.lowering.declare.op import Op, aclnn
+from onnx2cann.lowering.declare.parameters import Float32, result
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.target.chips import F310B, F910, SINCE_A2
 
 
 @aclnn("aclnnIou", "level2/aclnn_iou.h", "ops-cv/objdetect/iou_v2", unlisted=F310B | F910)

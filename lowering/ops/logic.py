@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310B, F310P, F910, F950, SINCE_A2
-from onnx2cann.lowering.dtypes import BF16, BOOL, INTEGERS, SIGNED, U8, U16, U32, U64
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.parameters import c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, INTEGERS, SIGNED, U8, U16, U32, U64
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.elementwise import (
     BOTH_310,
     COMMON_NUMBERS,
@@ -15,8 +16,7 @@ from onnx2cann.lowering.ops.elementwise import (
     common_shape,
     elementwise,
 )
-from onnx2cann.lowering.parameters import c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.target.chips import F310B, F310P, F910, F950, SINCE_A2
 
 _EVERY_TYPE = (*IEEE_FLOATS, *INTEGERS, BOOL)
 

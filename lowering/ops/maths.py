@@ -5,12 +5,12 @@ The vendor takes integers for most of them too, and returns floats; only the for
 
 import numpy as np
 
-from onnx2cann.lowering.chips import BEFORE_950, F310B, F310P, F910, F950, SINCE_A2
-from onnx2cann.lowering.dtypes import BF16, F64, I8, I32, I64
-from onnx2cann.lowering.kernels.special import erf
+from onnx2cann.lowering.declare.parameters import c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, F64, I8, I32, I64
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.elementwise import BOTH_310, COMMON_NUMBERS, CORE_FLOATS, IEEE_FLOATS, Unary, elementwise
-from onnx2cann.lowering.parameters import c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor
+from onnx2cann.lowering.reference.special import erf
+from onnx2cann.lowering.target.chips import BEFORE_950, F310B, F310P, F910, F950, SINCE_A2
 
 
 class _UnaryOfInput(Unary):

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310B, SINCE_A2, Chip
-from onnx2cann.lowering.dtypes import BF16, F16, F32, DType, short_name, widened
-from onnx2cann.lowering.l0 import Chain, Operand, Products, Step
-from onnx2cann.lowering.op import aclnn
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Operand, Products, Step
+from onnx2cann.lowering.declare.op import aclnn
+from onnx2cann.lowering.declare.parameters import Int8, Scalar, c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, DType, short_name, widened
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType, broadcast_shapes
 from onnx2cann.lowering.ops.cube import CubeMath, CubeOp
-from onnx2cann.lowering.parameters import Int8, Scalar, c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType, broadcast_shapes
+from onnx2cann.lowering.target.chips import F310B, SINCE_A2, Chip
 
 MAX_MATMUL_RANK = 6
 NEGLIGIBLE_FACTOR = float(np.finfo(F32).eps)  # aclnnAddmm takes an alpha or a beta up to this for 0

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310B, F950, SINCE_A2
-from onnx2cann.lowering.dtypes import BF16, BOOL, F16, F32, F64, I8, I64, INTEGERS, U8, U64
-from onnx2cann.lowering.l0 import Chain, Unit
-from onnx2cann.lowering.measuring import Measuring
-from onnx2cann.lowering.op import aclnn
-from onnx2cann.lowering.parameters import c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Unit
+from onnx2cann.lowering.declare.measuring import Measuring
+from onnx2cann.lowering.declare.op import aclnn
+from onnx2cann.lowering.declare.parameters import c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I8, I64, INTEGERS, U8, U64
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.target.chips import F310B, F950, SINCE_A2
 
 
 @aclnn("aclnnNonzeroV2", "aclnn_nonzero_v2.h", "ops-nn/index/non_zero", unlisted=F310B)

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310B, F310P, F910, F950, SINCE_A2
-from onnx2cann.lowering.dtypes import BF16, F16, F32, F64
-from onnx2cann.lowering.l0 import Chain
-from onnx2cann.lowering.op import Op, aclnn
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain
+from onnx2cann.lowering.declare.op import Op, aclnn
+from onnx2cann.lowering.declare.parameters import Ints, c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.reductions import check_dims
-from onnx2cann.lowering.parameters import Ints, c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.target.chips import F310B, F310P, F910, F950, SINCE_A2
 
 
 class _AlongAxis(Op):

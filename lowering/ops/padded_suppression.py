@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310P, Chip
-from onnx2cann.lowering.dtypes import F16, F32, I32
-from onnx2cann.lowering.l0 import Chain
-from onnx2cann.lowering.op import Op, aclnn
-from onnx2cann.lowering.parameters import Floats, Int32, Ints, result
-from onnx2cann.lowering.refusal import KernelFault, Status
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain
+from onnx2cann.lowering.declare.op import Op, aclnn
+from onnx2cann.lowering.declare.parameters import Floats, Int32, Ints, result
+from onnx2cann.lowering.ir.dtypes import F16, F32, I32
+from onnx2cann.lowering.ir.refusal import KernelFault, Status
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.target.chips import F310P, Chip
 
 _KERNEL = "CANN 8.1, tbe/impl/dynamic/non_max_suppression_v6.py"
 _MOST_KEPT = 700

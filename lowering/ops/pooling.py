@@ -7,15 +7,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import A2, A3, BEFORE_950, F310B, F310P, F910, F950, SINCE_A2
-from onnx2cann.lowering.dtypes import BF16, F16, F32, I8, I32, SIGNED, U8, U16, widened
-from onnx2cann.lowering.kernels import pooling
-from onnx2cann.lowering.kernels.pooling import Windows
-from onnx2cann.lowering.l0 import Chain, Step
-from onnx2cann.lowering.op import Op, aclnn
-from onnx2cann.lowering.parameters import Ints, c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Step
+from onnx2cann.lowering.declare.op import Op, aclnn
+from onnx2cann.lowering.declare.parameters import Ints, c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, I8, I32, SIGNED, U8, U16, widened
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.reference import pooling
+from onnx2cann.lowering.reference.pooling import Windows
+from onnx2cann.lowering.target.chips import A2, A3, BEFORE_950, F310B, F310P, F910, F950, SINCE_A2
 
 _ARGMAX = "ops-nn/pooling/max_pool3d_with_argmax_v2"
 BLOCK = 16  # the channels that the private layout NC1HWC0 keeps together

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310B, F950, Chip
-from onnx2cann.lowering.dtypes import F16, F32, I32
-from onnx2cann.lowering.kernels.roi_align import roi_align
-from onnx2cann.lowering.l0 import Chain, Step
-from onnx2cann.lowering.op import Op, aclnn
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Step
+from onnx2cann.lowering.declare.op import Op, aclnn
+from onnx2cann.lowering.declare.parameters import Float32, Int32, c_name, result
+from onnx2cann.lowering.ir.dtypes import F16, F32, I32
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.indexing import in_range
-from onnx2cann.lowering.parameters import Float32, Int32, c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.reference.roi_align import roi_align
+from onnx2cann.lowering.target.chips import F310B, F950, Chip
 
 _SOURCE = "ops-cv/objdetect/roi_align"
 _OUTSIDE = "are documented only for ordered boxes inside the image; others are simulated as the vendor's tests compute"

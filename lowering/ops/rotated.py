@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.dtypes import F32, I64
-from onnx2cann.lowering.kernels.rotated import overlaps, suppress
-from onnx2cann.lowering.measuring import Measuring
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.measuring import Measuring
+from onnx2cann.lowering.declare.parameters import Float32, c_name, result
+from onnx2cann.lowering.ir.dtypes import F32, I64
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.host import HostStep, host
-from onnx2cann.lowering.parameters import Float32, c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.reference.rotated import overlaps, suppress
 
 
 @host("rotated.h")

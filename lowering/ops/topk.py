@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310B, F910, F950, SINCE_A2, Chip
-from onnx2cann.lowering.dtypes import BF16, F16, F32, I32, I64, U16, U32, U64, saturated
-from onnx2cann.lowering.l0 import Chain, Step
-from onnx2cann.lowering.op import Op, aclnn
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Step
+from onnx2cann.lowering.declare.op import Op, aclnn
+from onnx2cann.lowering.declare.parameters import c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, I32, I64, U16, U32, U64, saturated
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.reductions import NUMBERS, check_dims
-from onnx2cann.lowering.parameters import c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.target.chips import F310B, F910, F950, SINCE_A2, Chip
 
 
 @aclnn("aclnnTopk", "aclnn_topk.h", "ops-nn/index/gather_elements", unlisted=F310B)

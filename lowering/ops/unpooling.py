@@ -6,14 +6,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import F310B, SINCE_A2, Chip
-from onnx2cann.lowering.dtypes import BF16, BOOL, F16, F32, F64, I32, I64, SIGNED, U8
-from onnx2cann.lowering.l0 import Chain
-from onnx2cann.lowering.op import Op, aclnn
-from onnx2cann.lowering.parameters import Ints, c_name, result, updated
-from onnx2cann.lowering.refusal import KernelFault
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain
+from onnx2cann.lowering.declare.op import Op, aclnn
+from onnx2cann.lowering.declare.parameters import Ints, c_name, result, updated
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I32, I64, SIGNED, U8
+from onnx2cann.lowering.ir.refusal import KernelFault
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.target.chips import F310B, SINCE_A2, Chip
 
 _SOURCE = "ops-nn/index/scatter_elements"
 

@@ -6,14 +6,14 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.dtypes import F32, F64
-from onnx2cann.lowering.kernels.taps import Taps, cheapest_order
-from onnx2cann.lowering.l0 import Chain, Step, Unit
-from onnx2cann.lowering.op import Op
-from onnx2cann.lowering.parameters import Ints, result
-from onnx2cann.lowering.refusal import Status
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Step, Unit
+from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.declare.parameters import Ints, result
+from onnx2cann.lowering.ir.dtypes import F32, F64
+from onnx2cann.lowering.ir.refusal import Status
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.reference.taps import Taps, cheapest_order
 
 MAX_SHRINK = 50
 C0 = 16  # the channels of one block of the NC1HWC0 layout

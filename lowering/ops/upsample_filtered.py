@@ -5,15 +5,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import A2, A3, F310B, F310P, F910, F950, SINCE_A2
-from onnx2cann.lowering.dtypes import BF16, F16, F32, F64
-from onnx2cann.lowering.kernels.taps import LINEAR, Filter, Taps, cubic
-from onnx2cann.lowering.l0 import Chain, Products, Step, Unit
-from onnx2cann.lowering.op import aclnn
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Products, Step, Unit
+from onnx2cann.lowering.declare.op import aclnn
+from onnx2cann.lowering.declare.parameters import Ints, c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.upsample import MAX_SHRINK, Upsample
-from onnx2cann.lowering.parameters import Ints, c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.reference.taps import LINEAR, Filter, Taps, cubic
+from onnx2cann.lowering.target.chips import A2, A3, F310B, F310P, F910, F950, SINCE_A2
 
 # The matrix kernels make fewer outputs at a time the more they shrink: (in/out up to, outputs).
 TILES = ((1, 128), (5, 64), (8, 48), (20, 32), (math.inf, 16))

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
-from onnx2cann.lowering.checks import Checks
-from onnx2cann.lowering.chips import A2, A3, F310B, F310P, F910, F950, SINCE_A2
-from onnx2cann.lowering.dtypes import BF16, F16, F32, F64, U8
-from onnx2cann.lowering.kernels.taps import Taps
-from onnx2cann.lowering.l0 import Chain, Unit
-from onnx2cann.lowering.op import aclnn
+from onnx2cann.lowering.declare.checks import Checks
+from onnx2cann.lowering.declare.l0 import Chain, Unit
+from onnx2cann.lowering.declare.op import aclnn
+from onnx2cann.lowering.declare.parameters import Float32, Ints, c_name, result
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64, U8
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.upsample import C0, Upsample
-from onnx2cann.lowering.parameters import Float32, Ints, c_name, result
-from onnx2cann.lowering.tensor import Array, Tensor
+from onnx2cann.lowering.reference.taps import Taps
+from onnx2cann.lowering.target.chips import A2, A3, F310B, F310P, F910, F950, SINCE_A2
 
 
 @aclnn("aclnnUpsampleNearest2dV2", "aclnn_upsample_nearest_2d_v2.h", "ops-cv/image/upsample_nearest3d", unlisted=F310B)

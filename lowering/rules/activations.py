@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dtypes import F64, FLOATS
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.dtypes import F64, FLOATS
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops import activations as ops
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import lowers
 from onnx2cann.lowering.rules.elementwise import float_scalar, unexpanded
-from onnx2cann.lowering.tensor import Tensor
 
 _SOFTPLUS_IS_IDENTITY_ABOVE = 20.0  # the difference is below float32's resolution
 

@@ -5,15 +5,15 @@ from functools import reduce
 
 import numpy as np
 
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dtypes import F32, FLOATS, HALVES, I64, SIGNED, U64, UNSIGNED
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.dtypes import F32, FLOATS, HALVES, I64, SIGNED, U64, UNSIGNED
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops import arithmetic as ops
 from onnx2cann.lowering.ops.elementwise import common_shape
 from onnx2cann.lowering.ops.logic import NeTensor
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import lowers
 from onnx2cann.lowering.rules.elementwise import broadcast_call, float_scalar, unexpanded
-from onnx2cann.lowering.tensor import Tensor
 
 
 def _larger_first(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

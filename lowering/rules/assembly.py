@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from onnx2cann.lowering.attributes import checked_axes, checked_axis, integers
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dims import are_static, at_most, equal, maximum, minimum
-from onnx2cann.lowering.dtypes import I32
-from onnx2cann.lowering.guards import as_length, conform, require
+from onnx2cann.lowering.build.attributes import checked_axes, checked_axis, integers
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import as_length, conform, require
+from onnx2cann.lowering.build.registry import Sizes, lowers
+from onnx2cann.lowering.ir.dtypes import I32
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import are_static, at_most, equal, maximum, minimum
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops import assembly as ops
 from onnx2cann.lowering.ops.assembly import off_axis, with_lengths
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import Sizes, lowers
 from onnx2cann.lowering.rules.constants import require_table_fits
-from onnx2cann.lowering.tensor import Array, Tensor
 
 Margins = Sequence[tuple[int, int]]  # (before, after) for each axis
 

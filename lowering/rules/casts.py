@@ -3,11 +3,11 @@
 import numpy as np
 import onnx
 
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dtypes import F32, F64, HALVES, SHORT_NAMES, short_name
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import lowers
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.dtypes import F32, F64, HALVES, SHORT_NAMES, short_name
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Tensor
 
 # `saturate` and `round_mode` concern only 8-bit floats, which are refused.
 

@@ -5,15 +5,15 @@ import math
 import numpy as np
 import onnx
 
-from onnx2cann.lowering.attributes import integers
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dims import high, maximum
-from onnx2cann.lowering.dtypes import F32, FLOATS, HALVES, I64
-from onnx2cann.lowering.folding import MAX_FOLDED_BYTES
-from onnx2cann.lowering.guards import as_length
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import NeedsConstant, Sizes, lowers
-from onnx2cann.lowering.tensor import Array, Tensor
+from onnx2cann.lowering.build.attributes import integers
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.folding import MAX_FOLDED_BYTES
+from onnx2cann.lowering.build.guards import as_length
+from onnx2cann.lowering.build.registry import NeedsConstant, Sizes, lowers
+from onnx2cann.lowering.ir.dtypes import F32, FLOATS, HALVES, I64
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import high, maximum
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 
 
 def require_table_fits(count: int) -> None:

@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from onnx2cann.lowering.body import Body
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dims import UNBOUNDED, Dim, are_static, equal, high, less, low, maximum, minimum, variable
-from onnx2cann.lowering.dtypes import BOOL
-from onnx2cann.lowering.guards import conform, limited, require
+from onnx2cann.lowering.build.body import Body
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import conform, limited, require
+from onnx2cann.lowering.build.registry import Sizes, lowers
+from onnx2cann.lowering.ir.dtypes import BOOL
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import UNBOUNDED, Dim, are_static, equal, high, less, low, maximum, minimum, variable
+from onnx2cann.lowering.ir.tensor import Shape, Tensor
 from onnx2cann.lowering.ops.copies import Copy
 from onnx2cann.lowering.ops.host import End, If, Set, While
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import Sizes, lowers
-from onnx2cann.lowering.tensor import Shape, Tensor
 
 MAX_UNROLLED_NODES = 4096
 MAX_ITERATIONS = 100_000  # of a loop for which the graph gives no bound

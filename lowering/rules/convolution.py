@@ -13,14 +13,14 @@ from math import gcd, prod
 
 import numpy as np
 
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.kernels.convolution import Pads
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.declare.parameters import Ints
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.convolution import MAX_PORTABLE_SIDE, Convolution
 from onnx2cann.lowering.ops.cube import CubeMath
-from onnx2cann.lowering.parameters import Ints
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import lowers
-from onnx2cann.lowering.tensor import Array, Tensor
+from onnx2cann.lowering.reference.convolution import Pads
 
 MAX_STRIPS = 256
 

@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from math import prod
 from typing import NamedTuple
 
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import lowers
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Tensor
 
 Labels = list[str]  # a letter an axis; those under an ellipsis are ".1", ".2" and so on, from the right
 

@@ -6,14 +6,14 @@ from functools import reduce
 
 import numpy as np
 
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dtypes import F64, FLOATS, I64, U64
-from onnx2cann.lowering.guards import broadcast
-from onnx2cann.lowering.op import Op
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import broadcast
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.ir.dtypes import F64, FLOATS, I64, U64
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops import activations, arithmetic, logic, maths
 from onnx2cann.lowering.ops.elementwise import Elementwise, common_shape
-from onnx2cann.lowering.registry import lowers
-from onnx2cann.lowering.tensor import Tensor
 
 _ONE_CALL: dict[str, type[Elementwise]] = {
     "Abs": maths.Abs,

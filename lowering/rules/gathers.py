@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from onnx2cann.lowering.attributes import checked_axes, checked_axis
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dims import Dim, are_static, at_most, high, if_positive, less, minimum
-from onnx2cann.lowering.dtypes import I32, I64
-from onnx2cann.lowering.guards import broadcast, require
+from onnx2cann.lowering.build.attributes import checked_axes, checked_axis
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import broadcast, require
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.dtypes import I32, I64
+from onnx2cann.lowering.ir.refusal import Decline, KernelFault
+from onnx2cann.lowering.ir.sizes import Dim, are_static, at_most, high, if_positive, less, minimum
+from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor
 from onnx2cann.lowering.ops import indexing as ops
 from onnx2cann.lowering.ops.assembly import off_axis, with_lengths
 from onnx2cann.lowering.ops.nonzero import Nonzero
-from onnx2cann.lowering.refusal import Decline, KernelFault
-from onnx2cann.lowering.registry import lowers
 from onnx2cann.lowering.rules.constants import counting
 from onnx2cann.lowering.rules.elementwise import unexpanded
-from onnx2cann.lowering.tensor import Array, Shape, Tensor
 
 
 def non_negative(b: Builder, indices: Tensor, length: int) -> Tensor:

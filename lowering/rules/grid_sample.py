@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnx2cann.lowering.attributes import choose
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dtypes import F32, F64, FLOATS, short_name
-from onnx2cann.lowering.guards import agree
-from onnx2cann.lowering.kernels.grid_sample import CUBIC_A, Mode, Padding
+from onnx2cann.lowering.build.attributes import choose
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import agree
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.dtypes import F32, F64, FLOATS, short_name
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.grid_sample import GridSampler2D, GridSampler3D
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import lowers
+from onnx2cann.lowering.reference.grid_sample import CUBIC_A, Mode, Padding
 from onnx2cann.lowering.rules.casts import without_halves
-from onnx2cann.lowering.tensor import Array, Tensor
 
 _MODES = {mode.name.lower(): mode for mode in Mode}
 _PADDINGS = {padding.name.lower(): padding for padding in Padding}

@@ -2,15 +2,15 @@
 
 from math import prod
 
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dims import are_static
-from onnx2cann.lowering.dtypes import F32, FLOATS, HALVES, short_name
-from onnx2cann.lowering.guards import agree, broadcast
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import agree, broadcast
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.dtypes import F32, FLOATS, HALVES, short_name
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import are_static
+from onnx2cann.lowering.ir.tensor import Tensor, broadcast_shapes
 from onnx2cann.lowering.ops.cube import CubeMath
 from onnx2cann.lowering.ops.matmul import MAX_MATMUL_RANK, NEGLIGIBLE_FACTOR, Addmm, Matmul, product_type
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import lowers
-from onnx2cann.lowering.tensor import Tensor, broadcast_shapes
 
 MAX_VECTOR_PRODUCTS = 2**26  # all of them are in memory at once
 

@@ -7,14 +7,14 @@ from functools import partial, reduce
 import numpy as np
 import onnx
 
-from onnx2cann.lowering.attributes import checked_axis
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dtypes import F32, F64, FLOATS, HALVES, DType
+from onnx2cann.lowering.build.attributes import checked_axis
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.dtypes import F32, F64, FLOATS, HALVES, DType
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.normalization import BatchNorm, GroupNorm, LayerNorm, LogSoftmax, Softmax
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import lowers
 from onnx2cann.lowering.rules.casts import in_full_precision
-from onnx2cann.lowering.tensor import Tensor
 
 
 @lowers("Softmax")

@@ -10,9 +10,12 @@ from math import prod
 
 import numpy as np
 
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dtypes import I32, I64
-from onnx2cann.lowering.kernels.pooling import Windows, divisors, pooled_shape
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.declare.parameters import Ints
+from onnx2cann.lowering.ir.dtypes import I32, I64
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.average_pooling import AvgPool2d, AvgPool3d, GlobalAveragePool
 from onnx2cann.lowering.ops.pooling import (
     IndexingPool,
@@ -21,12 +24,9 @@ from onnx2cann.lowering.ops.pooling import (
     MaxPool2dWithMask,
     MaxPool3dWithArgmax,
 )
-from onnx2cann.lowering.parameters import Ints
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import lowers
+from onnx2cann.lowering.reference.pooling import Windows, divisors, pooled_shape
 from onnx2cann.lowering.rules.casts import without_halves
 from onnx2cann.lowering.rules.constants import require_table_fits
-from onnx2cann.lowering.tensor import Array, Tensor
 from onnx2cann.passes.fusions.unpooling import plane_starts
 
 Axes = Sequence[Windows]

@@ -6,17 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from onnx2cann.lowering.attributes import checked_axis
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dims import at_most, low, maximum, minimum
-from onnx2cann.lowering.dtypes import BOOL, FLOATS, I64, U64, DType
-from onnx2cann.lowering.guards import require
+from onnx2cann.lowering.build.attributes import checked_axis
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import require
+from onnx2cann.lowering.build.registry import Sizes, lowers
+from onnx2cann.lowering.ir.dtypes import BOOL, FLOATS, I64, U64, DType
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import at_most, low, maximum, minimum
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.reductions import Amax, Amin, ArgMax, ArgMin, Cumsum, Mean, ProdDim, ReduceSum
 from onnx2cann.lowering.ops.topk import Topk
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import Sizes, lowers
 from onnx2cann.lowering.rules.casts import in_full_precision, without_halves
-from onnx2cann.lowering.tensor import Array, Tensor
 
 # Reduces a tensor that has elements over some axes, in rising order. The result may keep or drop them.
 Reducer = Callable[[Builder, Tensor, list[int]], Tensor]

@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnx2cann.lowering.attributes import checked_axes, choose
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dims import Undecided, are_static
-from onnx2cann.lowering.dtypes import F32, FLOATS, short_name
-from onnx2cann.lowering.guards import as_length
-from onnx2cann.lowering.kernels.taps import LINEAR, Taps, cubic
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import NeedsConstant, Sizes, lowers
+from onnx2cann.lowering.build.attributes import checked_axes, choose
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import as_length
+from onnx2cann.lowering.build.registry import NeedsConstant, Sizes, lowers
+from onnx2cann.lowering.ir.dtypes import F32, FLOATS, short_name
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import Undecided, are_static
+from onnx2cann.lowering.ir.tensor import Array, Tensor
+from onnx2cann.lowering.reference.taps import LINEAR, Taps, cubic
 from onnx2cann.lowering.rules.resize_at_run_time import resize_at_run_time
 from onnx2cann.lowering.rules.resize_strategies import resample
-from onnx2cann.lowering.tensor import Array, Tensor
 
 MAX_LENGTH = 2**24  # beyond it, float32 cannot tell positions apart
 TIE = 1e-6  # a position this near a half counts as a tie

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dims import at_most, maximum
-from onnx2cann.lowering.dtypes import F32, I64
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.ir.dtypes import F32, I64
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import at_most, maximum
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.upsample_filtered import Bicubic2d, Bilinear2d
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.tensor import Tensor
 
 _NATIVE = {"linear": Bilinear2d, "cubic": Bicubic2d}
 

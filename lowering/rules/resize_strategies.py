@@ -6,17 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dtypes import F32, I32
-from onnx2cann.lowering.kernels.taps import Taps, cheapest_order
-from onnx2cann.lowering.l0 import Unit
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.declare.l0 import Unit
+from onnx2cann.lowering.ir.dtypes import F32, I32
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.matmul import Matmul
 from onnx2cann.lowering.ops.upsample import Upsample
 from onnx2cann.lowering.ops.upsample_filtered import Bicubic2d, Bicubic2dAA, Bilinear2d, Bilinear2dAA, Trilinear3d
 from onnx2cann.lowering.ops.upsample_nearest import Nearest2d, Nearest3d, NearestExact2d, NearestExact3d
-from onnx2cann.lowering.refusal import Decline
+from onnx2cann.lowering.reference.taps import Taps, cheapest_order
 from onnx2cann.lowering.rules.casts import without_halves
-from onnx2cann.lowering.tensor import Tensor
 
 Tables = Mapping[int, Taps]
 

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnx2cann.lowering.attributes import choose
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dims import high
-from onnx2cann.lowering.dtypes import F16, F32, F64, I32, I64
-from onnx2cann.lowering.guards import conform
-from onnx2cann.lowering.kernels.roi_align import SPARE_SAMPLES
+from onnx2cann.lowering.build.attributes import choose
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import conform
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.dtypes import F16, F32, F64, I32, I64
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import high
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.roi_align import RoiAlign, RoiAlignV2
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import lowers
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.reference.roi_align import SPARE_SAMPLES
 
 _ALIGNED = {"half_pixel": True, "output_half_pixel": False}
 _COMBINE = {"avg": "Add", "max": "Max"}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from onnx2cann.lowering.guards import conform
+from onnx2cann.lowering.build.guards import conform
 from onnx2cann.lowering.ops.rotated import NMSRotated, RotatedOverlaps
 from onnx2cann.plugin import Builder, Decline, Tensor, lowers
 

@@ -4,18 +4,18 @@ from math import prod
 
 import numpy as np
 
-from onnx2cann.lowering.attributes import checked_axis, integers
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dtypes import BOOL, F32, FLOATS, HALVES, I32, I64, U64
-from onnx2cann.lowering.guards import conform
+from onnx2cann.lowering.build.attributes import checked_axis, integers
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import conform
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.declare.parameters import Ints
+from onnx2cann.lowering.ir.dtypes import BOOL, F32, FLOATS, HALVES, I32, I64, U64
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops import indexing as ops
 from onnx2cann.lowering.ops.assembly import off_axis, with_lengths
-from onnx2cann.lowering.parameters import Ints
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import lowers
 from onnx2cann.lowering.rules.constants import counting, require_table_fits
 from onnx2cann.lowering.rules.gathers import check_element_indices, coordinates, element_coordinates, non_negative
-from onnx2cann.lowering.tensor import Array, Tensor
 
 MAX_COMPARISONS = 2**26
 

@@ -1,14 +1,14 @@
 """NonMaxSuppression."""
 
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dims import are_static, high, low, maximum, minimum
-from onnx2cann.lowering.dtypes import F32, I64
-from onnx2cann.lowering.guards import conform
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import conform
+from onnx2cann.lowering.build.registry import Sizes, lowers
+from onnx2cann.lowering.ir.dtypes import F32, I64
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import are_static, high, low, maximum, minimum
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.padded_suppression import PaddedSuppression
 from onnx2cann.lowering.ops.suppression import NonMaxSuppression
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import Sizes, lowers
-from onnx2cann.lowering.tensor import Array, Tensor
 
 
 @lowers("NonMaxSuppression")

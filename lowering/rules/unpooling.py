@@ -4,16 +4,16 @@ from math import prod
 
 import numpy as np
 
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.op import Op
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.declare.parameters import Ints
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor
 from onnx2cann.lowering.ops.arithmetic import Add
 from onnx2cann.lowering.ops.copies import Cast
 from onnx2cann.lowering.ops.pooling import IndexingPool
 from onnx2cann.lowering.ops.unpooling import MaxUnpool2d, MaxUnpool3d, Put
-from onnx2cann.lowering.parameters import Ints
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import lowers
-from onnx2cann.lowering.tensor import Array, Shape, Tensor
 from onnx2cann.passes.fusions.unpooling import plane_starts
 
 

@@ -3,15 +3,15 @@
 from itertools import accumulate
 from math import prod
 
-from onnx2cann.lowering.attributes import checked_axes, checked_axis, integers
-from onnx2cann.lowering.builder import Builder
-from onnx2cann.lowering.dims import UNBOUNDED, Dim, at_most, equal, high, if_positive, low, maximum, minimum
-from onnx2cann.lowering.dtypes import I32
-from onnx2cann.lowering.guards import as_length, broadcast, require
-from onnx2cann.lowering.parameters import Ints
-from onnx2cann.lowering.refusal import Decline
-from onnx2cann.lowering.registry import NeedsConstant, Sizes, lowers
-from onnx2cann.lowering.tensor import Array, Tensor, broadcast_shapes
+from onnx2cann.lowering.build.attributes import checked_axes, checked_axis, integers
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import as_length, broadcast, require
+from onnx2cann.lowering.build.registry import NeedsConstant, Sizes, lowers
+from onnx2cann.lowering.declare.parameters import Ints
+from onnx2cann.lowering.ir.dtypes import I32
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import UNBOUNDED, Dim, at_most, equal, high, if_positive, low, maximum, minimum
+from onnx2cann.lowering.ir.tensor import Array, Tensor, broadcast_shapes
 
 
 @lowers("Reshape")

@@ -1,7 +1,7 @@
 """Activations that exporters spell out."""
 
+from onnx2cann.passes.fusions.rewrite import Rewriter, rewrites
 from onnx2cann.passes.graph import Node
-from onnx2cann.passes.rewrite import Rewriter, rewrites
 
 
 @rewrites("Mul")

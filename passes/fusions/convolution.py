@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from onnx2cann.passes.fusions.rewrite import Rewriter, rewrites
 from onnx2cann.passes.graph import Array, Node, Value
-from onnx2cann.passes.rewrite import Rewriter, rewrites
 
 # Weights scaled by more than this, up or down, could leave the range of float16, in which some chips multiply.
 MAX_FACTOR = 256

@@ -11,9 +11,9 @@ from itertools import product
 
 import numpy as np
 
+from onnx2cann.passes.fusions.rewrite import Rewriter, rewrites
 from onnx2cann.passes.fusions.scalars import scalar_of
 from onnx2cann.passes.graph import Node, Value
-from onnx2cann.passes.rewrite import Rewriter, rewrites
 
 Polynomial = dict[tuple[Value, ...], float]  # the coefficient of each product of values
 

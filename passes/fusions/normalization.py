@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from onnx2cann.passes.fusions.rewrite import Rewriter, rewrites
 from onnx2cann.passes.graph import Node, Value
-from onnx2cann.passes.rewrite import Rewriter, rewrites
 
 
 @rewrites("Div")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from onnx2cann.passes.fusions.rewrite import Rewriter, rewrites
 from onnx2cann.passes.graph import Node, Value
-from onnx2cann.passes.rewrite import Rewriter, rewrites
 
 _HALF = np.finfo(np.float16)
 

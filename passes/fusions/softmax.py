@@ -1,7 +1,7 @@
 """Softmax and LogSoftmax that an exporter has spelled out."""
 
+from onnx2cann.passes.fusions.rewrite import Rewriter, rewrites
 from onnx2cann.passes.graph import Node, Value
-from onnx2cann.passes.rewrite import Rewriter, rewrites
 
 
 @rewrites("Div")

@@ -8,8 +8,8 @@ from math import prod
 
 import numpy as np
 
+from onnx2cann.passes.fusions.rewrite import Rewriter, rewrites
 from onnx2cann.passes.graph import Array, Node, Shape, Value
-from onnx2cann.passes.rewrite import Rewriter, rewrites
 
 
 def plane_starts(shape: Shape) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from PIL import Image
 
 from onnx2cann.compiler.compare.metrics import relative_error
-from onnx2cann.lowering.tensor import Array
+from onnx2cann.lowering.ir.tensor import Array
 
 Outputs = Mapping[str, Array]
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnx2cann.lowering.kernels import rotated
-from onnx2cann.lowering.tensor import Array
+from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.lowering.reference import rotated
 
 SCORE, CLASS, ROW, ANGLE = 4, 5, 6, 7
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from onnx2cann.compiler.compare.tasks.base import Outputs
-from onnx2cann.lowering.tensor import Array
+from onnx2cann.lowering.ir.tensor import Array
 
 SAME_ROW = 0.02  # two rows are one detection if no column differs by more, as a share of its range
 

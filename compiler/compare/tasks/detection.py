@@ -11,7 +11,7 @@ from onnx2cann.compiler.compare.tasks.base import Finding, Outputs, Task
 from onnx2cann.compiler.compare.tasks.boxes import SCORE, average_precisions, by_score, match, overlaps, suppress
 from onnx2cann.compiler.compare.tasks.decoder import Decoder
 from onnx2cann.compiler.compare.tasks.drawing import draw_detections
-from onnx2cann.lowering.tensor import Array
+from onnx2cann.lowering.ir.tensor import Array
 
 CONFIDENCE, NMS_IOU, MOST_BOXES, MATCH_IOU = 0.25, 0.45, 300, 0.5
 TIE_SCORE, TIE_IOU = 0.03, 0.85  # a box is a near tie if the other side had a candidate this close to it

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 
 from onnx2cann.compiler.compare.tasks.base import colour
 from onnx2cann.compiler.compare.tasks.boxes import CLASS, SCORE, outline
-from onnx2cann.lowering.tensor import Array
+from onnx2cann.lowering.ir.tensor import Array
 
 
 def draw_detections(

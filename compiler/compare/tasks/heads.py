@@ -9,7 +9,7 @@ from onnx2cann.compiler.compare.metrics import channel_error
 from onnx2cann.compiler.compare.tasks.base import Outputs
 from onnx2cann.compiler.compare.tasks.boxes import ROW, SCORE, as_boxes
 from onnx2cann.compiler.compare.tasks.decoder import SAME_ROW, Decoder
-from onnx2cann.lowering.tensor import Array
+from onnx2cann.lowering.ir.tensor import Array
 
 _STRIDES = (8, 16, 32)
 _FEWEST_ROWS = 64  # for a guess; a smaller table is more likely something else

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from onnx2cann.compiler.compare.tasks.base import Finding, Task, colour
-from onnx2cann.lowering.tensor import Array
+from onnx2cann.lowering.ir.tensor import Array
 
 TIE = 0.05  # of the two scores, or of a typical one if that is larger
 LEAST_DICE = LEAST_AGREEMENT = 0.99

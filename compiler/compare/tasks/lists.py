@@ -9,7 +9,7 @@ import numpy as np
 from onnx2cann.compiler.compare.tasks.base import Outputs
 from onnx2cann.compiler.compare.tasks.boxes import ROW, as_boxes
 from onnx2cann.compiler.compare.tasks.decoder import SAME_ROW, Decoder
-from onnx2cann.lowering.tensor import Array
+from onnx2cann.lowering.ir.tensor import Array
 
 
 class Field(NamedTuple):

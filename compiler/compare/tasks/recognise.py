@@ -12,9 +12,9 @@ from onnx2cann.compiler.compare.tasks.detection import Detection
 from onnx2cann.compiler.compare.tasks.heads import Head, recognise_head
 from onnx2cann.compiler.compare.tasks.labels import Classification, Segmentation
 from onnx2cann.compiler.compare.tasks.lists import recognise_lists
-from onnx2cann.compiler.samples.images import channel_axis
+from onnx2cann.compiler.data.images import channel_axis
 from onnx2cann.errors import Error, did_you_mean
-from onnx2cann.lowering.tensor import Array, Shape, TensorType
+from onnx2cann.lowering.ir.tensor import Array, Shape, TensorType
 
 TASKS = ("auto", "detection", "segmentation", "classification", "generic")
 _ULTRALYTICS_TASKS = {"classify": "classification"} | dict.fromkeys(("detect", "segment", "pose", "obb"), "detection")

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from onnx2cann.lowering.chips import find_chip
-from onnx2cann.lowering.dtypes import BF16
+from onnx2cann.lowering.ir.dtypes import BF16
+from onnx2cann.lowering.ir.refusal import Refusal
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.assembly import Cat, ConstantPadNd, ReflectionPad2d, Repeat, ReplicationPad2d
-from onnx2cann.lowering.refusal import Refusal
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.target.chips import find_chip
 from tests.support import assert_close, from_torch, random_array, run_call, to_torch, with_results
 
 torch = pytest.importorskip("torch")

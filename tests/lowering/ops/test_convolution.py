@@ -5,12 +5,12 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from onnx2cann.lowering.chips import DEFAULT_CHIP, ONE_OF_EACH_FAMILY
-from onnx2cann.lowering.dtypes import BF16, F16, F32, I32
-from onnx2cann.lowering.kernels import convolution as kernels
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, I32
+from onnx2cann.lowering.ir.refusal import Refusal, Status
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.convolution import Convolution
-from onnx2cann.lowering.refusal import Refusal, Status
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.reference import convolution as kernels
+from onnx2cann.lowering.target.chips import DEFAULT_CHIP, ONE_OF_EACH_FAMILY
 from tests.support import (
     assert_close,
     from_torch,

@@ -4,14 +4,14 @@ from functools import partial
 import numpy as np
 import pytest
 
-from onnx2cann.lowering.chips import DEFAULT_CHIP, ONE_OF_EACH_FAMILY, SINCE_A2
-from onnx2cann.lowering.dtypes import BF16, BOOL, F16, F32, F64, FLOATS, I8, I16, I32, I64, U8
-from onnx2cann.lowering.kernels.special import erf
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, FLOATS, I8, I16, I32, I64, U8
+from onnx2cann.lowering.ir.refusal import KernelFault, Refusal, Status
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops import activations, arithmetic, logic, maths
+from onnx2cann.lowering.ops.catalogue import all_apis
 from onnx2cann.lowering.ops.elementwise import Elementwise
-from onnx2cann.lowering.refusal import KernelFault, Refusal, Status
-from onnx2cann.lowering.registry import all_apis
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.reference.special import erf
+from onnx2cann.lowering.target.chips import DEFAULT_CHIP, ONE_OF_EACH_FAMILY, SINCE_A2
 from tests.support import from_torch, needs_shared, random_array, run_call, shared_lines, to_torch, with_results
 
 # Each declaration, its scalar arguments, and PyTorch's function of the same tensors, by name or given `torch`.

@@ -4,11 +4,11 @@ import itertools
 
 import pytest
 
-from onnx2cann.lowering.chips import find_chip
-from onnx2cann.lowering.dtypes import F16, F32
+from onnx2cann.lowering.ir.dtypes import F16, F32
+from onnx2cann.lowering.ir.refusal import Refusal
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.grid_sample import GridSampler2D, GridSampler3D
-from onnx2cann.lowering.refusal import Refusal
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.target.chips import find_chip
 from tests.support import assert_close, from_torch, random_array, run_call, to_torch, with_results
 
 IMAGE, POINTS = Tensor.empty(F32, (1, 3, 4, 4)), Tensor.empty(F32, (1, 2, 2, 2))

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from onnx2cann.lowering.ir.refusal import KernelFault, Refusal
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.indexing import Gather, GatherV2, Index, IndexPut, Scatter
-from onnx2cann.lowering.refusal import KernelFault, Refusal
-from onnx2cann.lowering.tensor import Tensor
 from tests.support import assert_close, from_torch, random_array, run_call, to_torch
 
 torch = pytest.importorskip("torch")

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import onnx2cann
-from onnx2cann.lowering.chips import find_chip
-from onnx2cann.lowering.dtypes import BF16, F16, F32, F64, I8, I32, I64, U8
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64, I8, I32, I64, U8
+from onnx2cann.lowering.ir.refusal import Refusal
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops import activations, arithmetic, average_pooling, indexing, logic, maths, pooling
 from onnx2cann.lowering.ops.assembly import Repeat
 from onnx2cann.lowering.ops.copies import Cast
@@ -14,8 +15,7 @@ from onnx2cann.lowering.ops.normalization import GroupNorm
 from onnx2cann.lowering.ops.reductions import ArgMax
 from onnx2cann.lowering.ops.upsample_filtered import Bicubic2d, Bilinear2dAA, Trilinear3d
 from onnx2cann.lowering.ops.upsample_nearest import Nearest2d, Nearest3d, NearestExact2d
-from onnx2cann.lowering.refusal import Refusal
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.target.chips import find_chip
 from tests.support import assert_matches_onnxruntime, calls_of, names, node_model, random_array, run_call, with_results
 
 F310B, F310P, A2, F950 = map(find_chip, ("310B4", "310P3", "910B4", "950PR_9599"))

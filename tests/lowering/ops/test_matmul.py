@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 import onnx2cann
-from onnx2cann.lowering.chips import DEFAULT_CHIP, find_chip
-from onnx2cann.lowering.dtypes import BF16, F16, F32, I32
-from onnx2cann.lowering.l0 import Unit
+from onnx2cann.lowering.declare.l0 import Unit
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, I32
+from onnx2cann.lowering.ir.refusal import Refusal
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.matmul import Addmm, Matmul
-from onnx2cann.lowering.refusal import Refusal
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.target.chips import DEFAULT_CHIP, find_chip
 from tests.support import (
     assert_close,
     assert_matches_onnxruntime,

@@ -5,11 +5,11 @@ import math
 import numpy as np
 import pytest
 
-from onnx2cann.lowering.chips import ONE_OF_EACH_FAMILY, Family
-from onnx2cann.lowering.dtypes import BF16, F16, F32, F64
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
+from onnx2cann.lowering.ir.refusal import Refusal
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.normalization import BatchNorm, GroupNorm, LayerNorm, LogSoftmax, Softmax
-from onnx2cann.lowering.refusal import Refusal
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.target.chips import ONE_OF_EACH_FAMILY, Family
 from tests.support import assert_close, from_torch, random_array, run_call, to_torch
 
 CHIPS = {chip.family: chip for chip in ONE_OF_EACH_FAMILY}

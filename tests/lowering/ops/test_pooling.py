@@ -3,11 +3,11 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from onnx2cann.lowering.chips import find_chip
-from onnx2cann.lowering.dtypes import BF16, F16, F32
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32
+from onnx2cann.lowering.ir.refusal import Refusal, Status
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops import average_pooling, pooling
-from onnx2cann.lowering.refusal import Refusal, Status
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.target.chips import find_chip
 from tests.support import SOCS, assert_close, from_torch, random_array, run_call, to_torch, with_results
 
 F310B, F310P, F910, A2, A3, F950 = map(find_chip, SOCS)

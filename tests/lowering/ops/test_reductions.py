@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnx2cann.lowering.chips import ONE_OF_EACH_FAMILY, Family
-from onnx2cann.lowering.dtypes import BF16, F16, F32, F64, I32, I64, U32
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64, I32, I64, U32
+from onnx2cann.lowering.ir.refusal import Refusal
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.reductions import Amax, Amin, ArgMax, ArgMin, Cumsum, Mean, ProdDim, ReduceSum
 from onnx2cann.lowering.ops.topk import Topk
-from onnx2cann.lowering.refusal import Refusal
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.target.chips import ONE_OF_EACH_FAMILY, Family
 from tests.support import assert_close, from_torch, random_array, run_call, to_torch
 
 CHIPS = {chip.family: chip for chip in ONE_OF_EACH_FAMILY}

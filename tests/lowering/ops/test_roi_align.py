@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from onnx2cann.lowering.chips import DEFAULT_CHIP
-from onnx2cann.lowering.dtypes import F16, F32, I32, I64
+from onnx2cann.lowering.ir.dtypes import F16, F32, I32, I64
+from onnx2cann.lowering.ir.refusal import KernelFault, Refusal
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.roi_align import RoiAlign, RoiAlignV2
-from onnx2cann.lowering.refusal import KernelFault, Refusal
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.target.chips import DEFAULT_CHIP
 from tests.support import assert_close, node_model, oracle, random_array, run_call, with_results
 
 X, ROIS = random_array((2, 3, 9, 11)), np.float32([[1, 2, 8.5, 7], [3, 3, 3.2, 3.1], [-4, 5, 14, 12]])

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onnx2cann.lowering.chips import DEFAULT_CHIP
-from onnx2cann.lowering.dtypes import BF16, BOOL, F16, F32, F64, I16, I32, I64, SIGNED, U8
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I16, I32, I64, SIGNED, U8
+from onnx2cann.lowering.ir.refusal import KernelFault, Refusal, Status
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.unpooling import MaxUnpool2d, MaxUnpool3d, Put
-from onnx2cann.lowering.refusal import KernelFault, Refusal, Status
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.target.chips import DEFAULT_CHIP
 from tests.support import assert_close, needs_shared, random_array, run_call, shared_lines, to_torch, with_results
 
 

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from onnx2cann.lowering.chips import find_chip
-from onnx2cann.lowering.dtypes import BF16, F16, F32, F64
-from onnx2cann.lowering.l0 import Unit
+from onnx2cann.lowering.declare.l0 import Unit
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
+from onnx2cann.lowering.ir.refusal import Refusal
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.upsample_filtered import Bicubic2d, Bicubic2dAA, Bilinear2d, Bilinear2dAA, Trilinear3d
 from onnx2cann.lowering.ops.upsample_nearest import Nearest2d, Nearest3d, NearestExact2d, NearestExact3d
-from onnx2cann.lowering.refusal import Refusal
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.target.chips import find_chip
 from tests.support import assert_close, from_torch, random_array, run_call, to_torch, with_results
 
 TORCH_NAMES = {

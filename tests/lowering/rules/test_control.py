@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import onnx2cann
-from onnx2cann.compiler.memory.plan import MemoryPlan
-from onnx2cann.compiler.memory.verify import verify_plan
+from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
+from onnx2cann.compiler.optimise.verify_plan import verify_plan
 from tests.support import assert_close, assert_matches_onnxruntime, names, oracle, parse_model, random_array
 
 CONSTANTS = {"yes": True, "zero": [0], "one": [1], "limit": np.float32(6), "none": np.zeros((0, 3), np.float32)}

@@ -4,7 +4,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import onnx2cann
-from onnx2cann.lowering.dtypes import BF16
+from onnx2cann.lowering.ir.dtypes import BF16
 from tests.support import SOCS, assert_close, assert_matches_onnxruntime, names, node_model, oracle, random_array
 
 

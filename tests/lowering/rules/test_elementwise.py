@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import array_shapes, arrays, mutually_broadcastable_
 from onnx import helper
 
 import onnx2cann
-from onnx2cann.lowering.dtypes import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, INTEGERS, U32, U64
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, INTEGERS, U32, U64
 from tests.support import SOCS, assert_matches_onnxruntime, calls_of, names, node_model, parse_model, random_array
 
 X = random_array((2, 3, 4)) * 3

@@ -5,11 +5,11 @@ import pytest
 import shapely
 
 import onnx2cann
-from onnx2cann.lowering.chips import find_chip
-from onnx2cann.lowering.dtypes import BF16, F16, F32, F64
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
+from onnx2cann.lowering.ir.refusal import Refusal
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.iou import Iou
-from onnx2cann.lowering.refusal import Refusal
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.target.chips import find_chip
 from tests.lowering.rules.detection import DEVICES, custom_model, ious, shared_areas
 from tests.support import SOCS, assert_close, calls_of, names, run_call, with_results
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import onnx2cann
-from onnx2cann.lowering.chips import DEFAULT_CHIP
-from onnx2cann.lowering.dtypes import F32
+from onnx2cann.lowering.ir.dtypes import F32
+from onnx2cann.lowering.ir.refusal import Refusal, Status
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.padded_suppression import PaddedSuppression
-from onnx2cann.lowering.refusal import Refusal, Status
-from onnx2cann.lowering.tensor import Tensor
+from onnx2cann.lowering.target.chips import DEFAULT_CHIP
 from tests.lowering.rules.detection import DEVICES
 from tests.support import assert_close, assert_matches_onnxruntime, calls_of, names, node_model, oracle, with_results
 

@@ -4,7 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import onnx2cann
-from onnx2cann.lowering.dtypes import BF16, F16, F32, F64, I8, U8
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64, I8, U8
 from tests.support import SOCS, assert_close, assert_matches_onnxruntime, names, node_model, oracle, random_array
 
 F310B, F310P, F910, A2, A3, F950 = SOCS

@@ -1,0 +1,59 @@
+"""Reads .npy, .npz and raw .bin files. Nothing here unpickles."""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from onnx2cann.errors import Error
+from onnx2cann.lowering.ir.dtypes import BF16
+from onnx2cann.lowering.ir.tensor import Array, TensorType
+
+
+def read_numpy(path: Path) -> dict[str, Array]:
+    """The arrays of a .npz file by name, or that of a .npy file under the empty name."""
+    try:
+        content = np.load(path, allow_pickle=False)
+        if isinstance(content, np.ndarray):
+            return {"": content}
+        with content:
+            return {name: np.asarray(content[name]) for name in content.files}
+    except OSError as problem:
+        raise Error(f"cannot read {path}: {problem.strerror or problem}", "check the path") from None
+    except (ValueError, EOFError, SyntaxError, MemoryError, zipfile.BadZipFile, zlib.error) as problem:
+        cause = "it is not a NumPy file of plain numbers" if "pickle" in str(problem) else problem
+        raise Error(f"cannot read {path}: {cause}", "save a numeric array with numpy.save") from None
+
+
+def for_the_runner(array: Array) -> Array:
+    """As the emitted runner reads a .npy file: in C order, and bfloat16, which has no name there, as two bytes."""
+    return np.asarray(array.view("V2") if array.dtype == BF16 else array, order="C")
+
+
+def read_raw(path: Path, types: list[TensorType]) -> Array:
+    """A .bin file as the first of `types` that has its size."""
+    try:
+        size = path.stat().st_size
+        for type in types:
+            if size == type.nbytes:
+                return np.fromfile(path, np.uint8).view(type.dtype).reshape(type.shape)
+    except OSError as problem:
+        raise Error(f"cannot read {path}: {problem.strerror}", "check the path") from None
+    needs = " or ".join(f"{type.nbytes} for {type}" for type in types)
+    raise Error(f"{path} holds {size} bytes, but must hold {needs}", "write it with that type and shape")
+
+
+def fitted(path: Path, array: Array, types: list[TensorType]) -> Array:
+    """The array in the shape of one of `types`, adding a batch axis of 1 if it lacks only that."""
+    if array.dtype.kind == "V" and array.itemsize == 2 and types[0].dtype == BF16:  # .npy has no name for it
+        array = array.view(BF16)
+    shapes = [type.shape for type in types]
+    for shape in (array.shape, (1, *array.shape)):
+        if shape in shapes:
+            return array.reshape(shape)
+    next_step = "save it in that shape, or compile for its shape with --input-shape"
+    for shape in (array.shape, (1, *array.shape)):
+        if len(shape) > 2 and (shape[0], shape[-1], *shape[1:-1]) in shapes:
+            next_step = "it has its channels last: move that axis ahead of the height, as numpy.moveaxis does"
+    raise Error(f"{path} has the shape {list(array.shape)}, not {' or '.join(str(list(s)) for s in shapes)}", next_step)

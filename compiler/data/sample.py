@@ -1,0 +1,110 @@
+"""One set of inputs for a model: given as arrays, read from files, or drawn at random."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+
+from onnx2cann.compiler.arguments import as_path
+from onnx2cann.compiler.data.arrays import fitted, read_numpy, read_raw
+from onnx2cann.compiler.data.images import IMAGE_SUFFIXES, Preprocessing, picture_to_input, read_picture
+from onnx2cann.compiler.data.volumes import VOLUME_SUFFIXES, read_volume
+from onnx2cann.compiler.limits import require_memory
+from onnx2cann.compiler.module import Module
+from onnx2cann.compiler.run.feeds import converted
+from onnx2cann.errors import Error, did_you_mean
+from onnx2cann.lowering.ir.dtypes import FLOATS
+from onnx2cann.lowering.ir.tensor import Array
+
+Source = str | os.PathLike[str] | npt.ArrayLike  # a file, or the data itself
+SUFFIXES = (".npy", ".npz", ".bin", *IMAGE_SUFFIXES, *VOLUME_SUFFIXES)
+
+
+@dataclass(frozen=True)
+class Sample:
+    name: str
+    feeds: dict[str, Array]
+    picture: Array | None = None  # as the model sees it, before normalisation
+
+    @property
+    def stem(self) -> str:
+        return Path(self.name.removesuffix(".gz")).stem
+
+
+def assign_files(module: Module, arguments: Sequence[str]) -> dict[str, Path]:
+    """Each `[NAME=]PATH` by input name. Paths without a name go to the remaining inputs, in order."""
+    names = list(module.routine.inputs)
+    files: dict[str, Path] = {}
+    unnamed = []
+    for argument in arguments:
+        name = max((name for name in names if argument.startswith(f"{name}=")), key=len, default=None)
+        if name in files:
+            raise Error(f"the input '{name}' is given twice", "give one file, or one folder, for each input")
+        if name is not None:
+            files[name] = Path(argument[len(name) + 1 :])
+        elif "=" in argument and not Path(argument).exists():
+            name = argument.partition("=")[0]
+            raise Error(f"the model has no input '{name}'", did_you_mean(name, names))
+        else:
+            unnamed.append(Path(argument))
+    free = [name for name in names if name not in files]
+    if len(unnamed) > len(free):
+        raise Error(f"{len(arguments)} files are given for the inputs {names}", "give one file for each input")
+    return files | dict(zip(free, unnamed))
+
+
+def read_sample(module: Module, sources: Mapping[str, Source], preprocessing: Preprocessing) -> Sample:
+    """A .npz file may also hold the inputs that `sources` leaves out."""
+    require_memory(module.variants[0])
+    inputs = module.routine.inputs
+    feeds: dict[str, Array] = {}
+    sample_name, picture = "", None
+    for name, source in sources.items():
+        if name not in inputs:
+            raise Error(f"the model has no input '{name}'", did_you_mean(name, inputs))
+        if not isinstance(source, str | os.PathLike):
+            feeds[name] = converted(name, source, inputs[name].dtype)
+            continue
+        path = as_path(f"the input '{name}'", source)
+        sample_name = sample_name or path.name
+        types = {key: [variant.routine.inputs[key].type for variant in module.variants] for key in inputs}
+        suffix = path.suffix.lower()
+        if suffix in IMAGE_SUFFIXES:
+            picture = read_picture(path, inputs[name].type, preprocessing)
+            arrays = {name: picture_to_input(picture, inputs[name].type, preprocessing)}
+        elif path.name.lower().endswith(VOLUME_SUFFIXES):
+            arrays = {name: read_volume(path, inputs[name].type, preprocessing)}
+        elif suffix == ".bin":
+            arrays = {name: read_raw(path, types[name])}
+        elif suffix in (".npy", ".npz"):
+            arrays = _inputs_among(path, read_numpy(path), name, [key for key in inputs if key not in sources])
+        else:
+            cause = "is a folder" if path.is_dir() else "is of an unknown kind" if path.exists() else "does not exist"
+            raise Error(f"{path} {cause}", "give a .npy, .npz or raw .bin file, or a picture")
+        for key, array in arrays.items():
+            feeds[key] = converted(key, fitted(path, array, types[key]), inputs[key].dtype, f" in {path}")
+    return Sample(sample_name or "the given arrays", feeds, picture)
+
+
+def _inputs_among(path: Path, arrays: dict[str, Array], name: str, others: list[str]) -> dict[str, Array]:
+    found = {key: arrays[key] for key in (name, *others) if key in arrays}
+    if found:
+        return found
+    if len(arrays) == 1:
+        return {name: next(iter(arrays.values()))}
+    raise Error(f"{path} holds {list(arrays)}, but no '{name}'", "name its arrays after the model's inputs")
+
+
+def random_sample(module: Module, seed: int = 0) -> Sample:
+    """Floats in [0, 1), bytes over their range, and 0 or 1 for other integers, which may be indices."""
+    require_memory(module.variants[0])
+    rng = np.random.default_rng(seed)
+    feeds = {}
+    for name, x in module.routine.inputs.items():
+        floats = x.dtype in FLOATS
+        data = rng.random(x.shape, np.float32) if floats else rng.integers(0, 256 if x.dtype == "u1" else 2, x.shape)
+        feeds[name] = np.asarray(data).astype(x.dtype)
+    return Sample("random input", feeds)

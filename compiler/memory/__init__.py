@@ -1,1 +1,0 @@
-"""Places a routine's intermediate tensors in one arena."""

@@ -1,0 +1,1 @@
+"""Runs a program: in the simulator, or as emitted C++."""

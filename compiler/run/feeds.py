@@ -1,0 +1,57 @@
+"""Checks the arrays that a run is given against the program's inputs."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import numpy.typing as npt
+
+from onnx2cann.compiler.limits import require_memory
+from onnx2cann.compiler.module import Module, Variant
+from onnx2cann.errors import Error, did_you_mean
+from onnx2cann.lowering.ir.dtypes import BF16, FLOATS, DType
+from onnx2cann.lowering.ir.tensor import Array, Shape
+
+
+def match_feeds(module: Module, inputs: Mapping[str, npt.ArrayLike]) -> tuple[Variant, dict[str, Array]]:
+    """The variant that the inputs' shapes select, and the inputs in the model's types."""
+    wanted = module.routine.inputs
+    if not isinstance(inputs, Mapping):
+        raise Error("the inputs must be given by name", f"pass a dictionary with the keys {list(wanted)}")
+    for name in inputs:
+        if name not in wanted:
+            raise Error(f"the model has no input '{name}'", did_you_mean(name, wanted))
+    for name, tensor in wanted.items():
+        if name not in inputs:
+            raise Error(f"the input '{name}' is missing", f"give it as {tensor.type}")
+    feeds = {name: converted(name, inputs[name], tensor.dtype) for name, tensor in wanted.items()}
+    given = {name: array.shape for name, array in feeds.items()}
+    offered = [{name: x.shape for name, x in variant.routine.inputs.items()} for variant in module.variants]
+    if given not in offered:
+        raise Error(
+            f"the inputs have the shapes {shapes_text(given)}",
+            "give inputs of such a shape, or compile for theirs with --input-shape",
+            [f"the program takes {shapes_text(shapes)}" for shapes in offered],
+        )
+    require_memory(variant := module.variants[offered.index(given)])
+    return variant, feeds
+
+
+def shapes_text(shapes: Mapping[str, Shape]) -> str:
+    return ";".join(f"{name}:{','.join(map(str, shape))}" for name, shape in shapes.items())
+
+
+def converted(name: str, data: npt.ArrayLike, dtype: DType, place: str = "") -> Array:
+    """Numbers may be rounded to a float type, but never changed to fit an integer one."""
+    try:
+        array = np.asarray(data)
+    except ValueError as problem:
+        raise Error(f"the input '{name}' is not an array ({problem})", f"give an array of {dtype}") from None
+    if array.dtype == dtype:
+        return array
+    if array.dtype.kind in "biuf" or array.dtype == BF16:
+        with np.errstate(all="ignore"):
+            result = array.astype(dtype)
+        if dtype in FLOATS or np.array_equal(result, array):
+            return result
+    cause = f"the input '{name}'{place} holds {array.dtype} values that do not fit {dtype}"
+    raise Error(cause, f"convert it to {dtype}")

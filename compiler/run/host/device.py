@@ -1,0 +1,260 @@
+"""CANN's runtime and aclnn as the emitted C++ sees them, as strict as the vendor's, with the simulator's kernels.
+
+Device addresses and handles are numbers that point at nothing, so that touching one from the host crashes, as it
+would on a board. Launched calls run only when their stream is synchronised.
+"""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from onnx2cann.compiler.run.memory import POISON, Memory
+from onnx2cann.compiler.run.simulate.kernels import prepare
+from onnx2cann.lowering.declare.l0 import Unit
+from onnx2cann.lowering.declare.measuring import Measuring
+from onnx2cann.lowering.declare.op import Api, Op
+from onnx2cann.lowering.ir.dtypes import ACL_TYPES
+from onnx2cann.lowering.ir.refusal import KernelFault, Refusal, Status
+from onnx2cann.lowering.ir.tensor import FORMATS, Array, Buffer, Shape, Tensor
+from onnx2cann.lowering.target.chips import Chip
+
+INVALID_PARAMETER = 100000
+REPEAT_INITIALIZE = 100002
+NO_CONTEXT = 107002
+INVALID_DEVICE = 107001
+CORE_EXCEPTION = 507015
+INNER_ERROR = 561000
+
+_BLOCK_SPAN = 2**40  # each allocation has this much address space to itself
+_FIRST_HANDLE = 2**62
+_DTYPES = {code: dtype for dtype, (_, code) in ACL_TYPES.items()}
+_FORMATS = {code: name for name, code in FORMATS.items()}
+
+
+class Failure(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass
+class Executor:
+    op: Op
+    arguments: list[tuple[str, int]]  # the handles that must outlive it
+    workspace_bytes: int
+    repeatable: bool = False
+
+
+class Device:
+    """A method that is named after a C function implements it, and returns the handle that it creates."""
+
+    def __init__(self, chip: Chip) -> None:
+        self._chip = chip
+        self._initialised = False
+        self._context = 0
+        self._device_users = 0
+        self._exact_sums = False
+        self._blocks: dict[int, Array] = {}
+        self._objects: dict[tuple[str, int], Any] = {}
+        self._addresses: dict[Buffer, int] = {}
+        self._measured: dict[Buffer, Shape] = {}
+        self._numbers = count(1)
+
+    def leaks(self) -> Counter[str]:
+        held = Counter(kind for kind, _ in self._objects)
+        return +(held + Counter(memory=len(self._blocks), device=self._device_users, runtime=int(self._initialised)))
+
+    def aclInit(self) -> None:
+        _require(not self._initialised, "aclInit was called before", REPEAT_INITIALIZE)
+        self._initialised = True
+
+    def aclFinalize(self) -> None:
+        _require(self._initialised, "aclInit was not called")
+        self._initialised = False
+
+    def aclrtSetDevice(self, device: int) -> None:
+        _require(self._initialised and device == 0, f"there is no initialised device {device}", INVALID_DEVICE)
+        self._device_users += 1
+
+    def aclrtResetDevice(self, device: int) -> None:
+        _require(self._device_users and device == 0, f"device {device} is not set", INVALID_DEVICE)
+        self._device_users -= 1
+
+    def aclrtCreateContext(self, device: int) -> int:
+        _require(self._device_users and device == 0, f"device {device} is not set", INVALID_DEVICE)
+        self._context = self._create("aclrtContext", None)
+        return self._context
+
+    def aclrtSetCurrentContext(self, context: int) -> None:
+        self._find("aclrtContext", context)
+        self._context = context
+
+    def aclrtDestroyContext(self, context: int) -> None:
+        self._destroy("aclrtContext", context)
+
+    def _require_context(self) -> None:
+        is_current = ("aclrtContext", self._context) in self._objects
+        _require(self._initialised and self._device_users and is_current, "there is no current context", NO_CONTEXT)
+
+    def aclrtCreateStream(self) -> int:
+        self._require_context()
+        return self._create("aclrtStream", [])
+
+    def aclrtSynchronizeStream(self, stream: int) -> None:
+        self._require_context()
+        queue = self._find("aclrtStream", stream)
+        try:
+            for op in queue:
+                memory = Memory()
+                for buffer in (tensor.buffer for tensor in (*op.inputs, *op.outputs)):
+                    data = self.memory(self._addresses[buffer], buffer.nbytes, CORE_EXCEPTION)
+                    memory.bind(buffer, data.view(buffer.dtype))
+                if isinstance(op, Measuring):
+                    y, length = op.outputs[0], op.measure(self._chip, memory.view)
+                    self._measured[y.buffer] = op.with_length(y.type, length).shape
+                else:
+                    prepare(op, self._chip, memory, self._exact_sums)()
+        except KernelFault as fault:
+            raise Failure(CORE_EXCEPTION, f"{op.api.name}: {fault}") from None
+        finally:
+            queue.clear()
+
+    def aclrtDestroyStream(self, stream: int) -> None:
+        self._require_context()
+        _require(not self._destroy("aclrtStream", stream), "the stream was not synchronised")
+
+    def aclrtMalloc(self, size: int) -> int:
+        self._require_context()
+        _require(0 < size < _BLOCK_SPAN // 2, f"cannot allocate {size} bytes")
+        number = next(self._numbers)
+        self._blocks[number] = np.full(size, POISON, np.uint8)
+        return _FIRST_HANDLE // 2 + number * _BLOCK_SPAN
+
+    def aclrtFree(self, address: int) -> None:
+        self._require_context()
+        number, start = divmod(address - _FIRST_HANDLE // 2, _BLOCK_SPAN)
+        _require(number in self._blocks and not start, "the address is not one that aclrtMalloc returned")
+        del self._blocks[number]
+
+    def memory(self, address: int, size: int, status: int = INVALID_PARAMETER) -> Array:
+        number, start = divmod(address - _FIRST_HANDLE // 2, _BLOCK_SPAN)
+        inside = number in self._blocks and start + size <= self._blocks[number].size
+        _require(inside, f"{size} bytes at {address:#x} are not inside one allocation", status)
+        return self._blocks[number][start : start + size]
+
+    def aclCreateTensor(
+        self, shape: list[int], dtype: int, strides: list[int], offset: int, format: int, storage: list[int], data: int
+    ) -> int:
+        _require(dtype in _DTYPES and format in _FORMATS, "the type or the format is unknown")
+        _require(min(offset, 0, *shape, *strides, *storage) == 0, "a size, a stride or the offset is negative")
+        _require(data % 32 == 0, "the data pointer is not 32-byte aligned")
+        buffer = Buffer("", _DTYPES[dtype], math.prod(storage))
+        tensor = Tensor(buffer, tuple(shape), tuple(strides), offset, _FORMATS[format])
+        _require(len(strides) == len(shape) and tensor.end <= buffer.size, "the view reaches outside its storage")
+        self.memory(data, buffer.nbytes)
+        self._addresses[buffer] = data
+        return self._create("aclTensor*", tensor)
+
+    def view_shape(self, handle: int) -> Shape:
+        """aclGetViewShape. A call that measures its result changes that only once it has run."""
+        tensor = self._find("aclTensor*", handle)
+        return self._measured.get(tensor.buffer, tensor.shape)
+
+    def aclCreateTensorList(self, handles: list[int]) -> int:
+        return self._create("aclTensorList*", {handle: self._find("aclTensor*", handle) for handle in handles})
+
+    def aclCreateIntArray(self, values: list[int]) -> int:
+        return self._create("aclIntArray*", values)
+
+    def aclCreateFloatArray(self, values: list[float]) -> int:
+        return self._create("aclFloatArray*", values)
+
+    def aclCreateScalar(self, content: list[int], dtype: int) -> int:
+        _require(dtype in _DTYPES, "the type is unknown")
+        return self._create("aclScalar*", np.array(content, np.uint8).view(_DTYPES[dtype]).item())
+
+    def aclDestroyTensor(self, handle: int) -> None:
+        self._destroy("aclTensor*", handle)
+
+    def aclDestroyTensorList(self, handle: int) -> None:
+        for tensor in self._destroy("aclTensorList*", handle):
+            self.aclDestroyTensor(tensor)
+
+    def aclDestroyIntArray(self, handle: int) -> None:
+        self._destroy("aclIntArray*", handle)
+
+    def aclDestroyFloatArray(self, handle: int) -> None:
+        self._destroy("aclFloatArray*", handle)
+
+    def aclDestroyScalar(self, handle: int) -> None:
+        self._destroy("aclScalar*", handle)
+
+    def aclSetAclOpExecutorRepeatable(self, handle: int) -> None:
+        """Fails, as the vendor's does, for a call that ends in a plain copy from device to device."""
+        executor = self._find("aclOpExecutor*", handle)
+        copies = [s for s in executor.op.chain(self._chip).steps if s.name == "ViewCopy" and s.unit is not Unit.NONE]
+        _require(not copies, "an executor that copies memory cannot be repeated", INNER_ERROR)
+        executor.repeatable = True
+
+    def aclDestroyAclOpExecutor(self, handle: int) -> None:
+        self._destroy("aclOpExecutor*", handle)
+
+    def prepare(self, api: Api, words: list[Any]) -> tuple[int, int]:
+        """The first phase of an operator. Returns the executor and the size of its workspace."""
+        self._require_context()
+        handles = [(p.c_type, word) for p, word in zip(api.parameters, words) if _is_handle(p.c_type) and word]
+        op = Op.from_arguments(api, [self._argument(p.c_type, word) for p, word in zip(api.parameters, words)])
+        try:
+            op.validate(self._chip)
+        except Refusal as refusal:
+            raise Failure(refusal.status, str(refusal)) from None
+        self._exact_sums |= op.magnifies_ties
+        kernels = [step for step in op.chain(self._chip).steps if step.unit is not Unit.NONE]
+        workspace = sum(type.nbytes for step in kernels[:-1] for type in step.results)  # the last writes the output
+        return self._create("aclOpExecutor*", Executor(op, handles, workspace)), workspace
+
+    def launch(self, api: Api, workspace: int, workspace_bytes: int, handle: int, stream: int) -> None:
+        """The second phase, which spends an executor that is not repeatable."""
+        executor = self._find("aclOpExecutor*", handle)
+        if not executor.repeatable:
+            self.aclDestroyAclOpExecutor(handle)
+        _require(executor.op.plain_api.op is api.op, "the executor is another operator's", Status.INVALID_PARAMETER)
+        _require(workspace_bytes >= executor.workspace_bytes, "the workspace is too small", Status.INVALID_PARAMETER)
+        if workspace_bytes:
+            self.memory(workspace, workspace_bytes, Status.INVALID_PARAMETER)
+        for argument in executor.arguments:
+            self._find(*argument)
+        self._find("aclrtStream", stream).append(executor.op)
+
+    def _argument(self, c_type: str, word: Any) -> Any:
+        if not _is_handle(c_type):
+            return _DTYPES.get(word) if c_type == "aclDataType" else word
+        found = self._find(c_type, word) if word else None
+        return found.values() if isinstance(found, dict) else found
+
+    def _create(self, kind: str, content: Any) -> int:
+        handle = _FIRST_HANDLE + 64 * next(self._numbers)
+        self._objects[kind, handle] = content
+        return handle
+
+    def _find(self, kind: str, handle: int) -> Any:
+        status = Status.INVALID_PARAMETER if handle else Status.NULL_POINTER
+        _require((kind, handle) in self._objects, f"the {kind} is null, spent or destroyed", status)
+        return self._objects[kind, handle]
+
+    def _destroy(self, kind: str, handle: int) -> Any:
+        self._find(kind, handle)
+        return self._objects.pop((kind, handle))
+
+
+def _is_handle(c_type: str) -> bool:
+    return c_type.startswith("acl") and c_type.endswith("*")
+
+
+def _require(holds: object, message: str, status: int = INVALID_PARAMETER) -> None:
+    if not holds:
+        raise Failure(status, message)

@@ -1,0 +1,77 @@
+"""Finds the CANN toolkit, or builds the host implementation in a folder that is laid out like one."""
+
+import os
+from collections import defaultdict
+from importlib import resources
+from pathlib import Path
+
+from onnx2cann.compiler.run.host.build import cached_build, run_compiler
+from onnx2cann.errors import Error
+from onnx2cann.lowering.declare.op import Api
+from onnx2cann.lowering.declare.parameters import Role
+from onnx2cann.lowering.ir.dtypes import ACL_TYPES
+from onnx2cann.lowering.ir.tensor import FORMATS
+from onnx2cann.lowering.ops.catalogue import all_apis
+
+_PLACES = {"acl.h": "include/acl/", "acl_meta.h": "include/aclnn/"}
+_LAUNCH = "void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream"
+
+
+def installed_toolkit() -> Path:
+    home = os.environ.get("ASCEND_HOME_PATH")
+    if not home or not Path(home, "include/acl/acl.h").is_file():
+        cause = f"ASCEND_HOME_PATH ({home}) has no include/acl/acl.h" if home else "ASCEND_HOME_PATH is not set"
+        raise Error(
+            f"there is no CANN toolkit here: {cause}",
+            "on a board, source the toolkit's set_env.sh; without one, use --device host",
+        )
+    return Path(home).absolute()
+
+
+def libraries(toolkit: Path) -> list[str]:
+    """As in the emitted CMakeLists.txt."""
+    split = (toolkit / "lib64/libopapi_nn.so").exists()
+    return ["ascendcl", "nnopbase", *(["opapi_math", "opapi_nn", "opapi_cv"] if split else ["opapi"])]
+
+
+def host_toolkit() -> Path:
+    def build(folder: Path) -> None:
+        (folder / "lib64").mkdir()
+        run_compiler(folder, "-shared", "-fPIC", "-Iinclude", "wire.cpp", "operators.cpp", "-o", "lib64/libascendcl.so")
+        for other in libraries(folder)[1:]:
+            (folder / f"lib64/lib{other}.so").symlink_to("libascendcl.so")
+
+    static = resources.files(__package__) / "sdk"
+    files = {_PLACES.get(file.name, "") + file.name: file.read_text() for file in static.iterdir()}
+    return cached_build("toolkit", files | {"include/acl/enums.h": _enums()} | _operator_files(), build)
+
+
+def _enums() -> str:
+    types = ", ".join(f"{name} = {code}" for name, code in ACL_TYPES.values())
+    formats = ", ".join(f"ACL_FORMAT_{name} = {code}" for name, code in FORMATS.items())
+    sizes = "".join(f"type == {name} ? {dtype.itemsize} : " for dtype, (name, _) in ACL_TYPES.items())
+    return (
+        f"#pragma once\nenum aclDataType {{ {types} }};\nenum aclFormat {{ {formats} }};\n"
+        f"inline uint64_t element_bytes(aclDataType type) {{ return {sizes}0; }}\n"
+    )
+
+
+def _operator_files() -> dict[str, str]:
+    """A header under each of the vendor's names, and the functions, which forward their arguments."""
+    files: dict[str, str] = defaultdict(lambda: '#pragma once\n#include "aclnn/acl_meta.h"\n')
+    files["operators.cpp"] = '#include "wire.h"\n'
+    for name, api in sorted(item for item in all_apis().items() if not item[1].on_host):
+        first = f'extern "C" aclnnStatus {name}GetWorkspaceSize({_parameters(api)})'
+        second = f'extern "C" aclnnStatus {name}({_LAUNCH})'
+        arguments = ", ".join(parameter.name for parameter in api.parameters)
+        files[f"include/{api.header}"] += f"{first};\n{second};\n"
+        files["operators.cpp"] += (
+            f"{first} {{ return wire::prepare(__func__, workspaceSize, executor, {arguments}); }}\n"
+            f"{second} {{ return wire::ask(__func__, workspace, workspaceSize, executor, stream).status; }}\n"
+        )
+    return dict(files)
+
+
+def _parameters(api: Api) -> str:
+    own = (f"{'const ' * (p.role is Role.READ and p.c_type.endswith('*'))}{p.c_type} {p.name}" for p in api.parameters)
+    return ", ".join([*own, "uint64_t* workspaceSize", "aclOpExecutor** executor"])

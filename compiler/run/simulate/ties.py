@@ -1,0 +1,20 @@
+"""Keeps rounding from choosing the winner of a pooling window.
+
+When a pool's indices are used, the last bit of a near tie moves a whole value to another pixel. So in such a
+program convolutions sum in float64 and round once: equal inputs give equal results, whatever the BLAS or the tiling.
+"""
+
+from onnx2cann.lowering.ir.dtypes import F64
+from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.lowering.ops.convolution import Convolution
+
+
+class _ExactConvolution(Convolution):
+    def simulate(self, x: Array, weight: Array, bias: Array | None) -> Array:
+        return super().simulate(x.astype(F64), weight.astype(F64), bias).astype(x.dtype)
+
+
+def with_exact_sums(op: Convolution) -> Convolution:
+    exact = object.__new__(_ExactConvolution)
+    vars(exact).update(vars(op))
+    return exact

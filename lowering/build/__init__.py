@@ -1,0 +1,1 @@
+"""The builder, the registry of rules, and the walk over a graph."""

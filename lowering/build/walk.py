@@ -1,0 +1,181 @@
+"""Applies the rules to one node after another, in the types that the precision and the chip call for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from onnx2cann.lowering.build.body import Body
+from onnx2cann.lowering.build.builder import Builder, too_large
+from onnx2cann.lowering.build.precision import Precision
+from onnx2cann.lowering.build.registry import no_rule_for, rules_for
+from onnx2cann.lowering.ir.dtypes import (
+    BF16,
+    BOOL,
+    F16,
+    F16_MAX,
+    F32,
+    I8,
+    I16,
+    I32,
+    I64,
+    SHORT_NAMES,
+    U8,
+    U16,
+    U32,
+    DType,
+    short_name,
+)
+from onnx2cann.lowering.ir.refusal import Decline, Refusal
+from onnx2cann.lowering.ir.sizes import Undecided, are_static
+from onnx2cann.lowering.ir.tensor import MAX_TENSOR_BYTES, Tensor
+from onnx2cann.lowering.routine import Call
+from onnx2cann.passes.graph import Node, Value
+from onnx2cann.passes.simplify.inline import has_standard_function
+from onnx2cann.passes.simplify.lift import RENAMED
+from onnx2cann.passes.simplify.subgraph import Subgraph
+
+# A type that holds every value of a narrower one, for operators that the chip lacks in the narrower.
+_WIDER = {BOOL: I32, I8: I32, U8: I32, I16: I32, U16: I32, U32: I64, I32: I64, F16: F32, BF16: F32}
+# Rules assume a valid node, so shapes and attributes that make no sense surface as one of these.
+_MISFITS = (ValueError, IndexError, TypeError, AttributeError, ArithmeticError, KeyError, MemoryError)
+
+
+class Walk:
+    """The tensor of each value of one graph, as its nodes are lowered in order."""
+
+    def __init__(self, b: Builder, precision: Precision) -> None:
+        self._b, self._precision = b, precision
+        self.tensors: dict[Value, Tensor] = {}
+        self._casts: dict[tuple[Value, DType], Tensor] = {}
+
+    def tensor(self, value: Value, dtype: DType | None = None) -> Tensor:
+        """A float32 value, which its producer may have left in a narrower type, comes in `dtype` if that is given."""
+        if value not in self.tensors:
+            self.tensors[value] = tensor_for(value)
+        tensor = self.tensors[value]
+        if dtype is None or value.dtype != F32 or tensor.dtype == dtype:
+            return tensor
+        if (value, dtype) not in self._casts:
+            self._casts[value, dtype] = cast = self._b.cast(_clipped(tensor) if dtype == F16 else tensor, dtype)
+            cast.buffer.name = f"{value.name}.{short_name(dtype)}"
+        return self._casts[value, dtype]
+
+    def lower(self, node: Node) -> bool:
+        """Returns False for a node of which only the operator can be checked, as an earlier one has failed."""
+        b, precision = self._b, self._precision
+        b.begin(node.origins, hf32=precision.asks_for_hf32(node))
+        if node.problem:
+            raise Decline(node.problem, "the node is malformed or too old; export the model again")
+        if any(value.shape is None for value in node.operands):
+            if not (rules_for(RENAMED.get(node.op, node.op)) or has_standard_function(node.op)):
+                raise no_rule_for(node.op)
+            return False
+        inputs = [self._operand(node, place, value) if value else None for place, value in enumerate(node.inputs)]
+        start = len(b.calls)
+        results = dict(zip(node.outputs, _lower_widening(b, node, inputs, precision)))
+        _name_results(node, results, b.calls[start:])
+        self.tensors.update(results)
+        return True
+
+    def _operand(self, node: Node, position: int, value: Value) -> Tensor:
+        is_attribute = any(rule.takes_constant(position) for rule in rules_for(node.op))
+        return self.tensor(value, None if is_attribute else self._precision.operand_dtype(node, position))
+
+
+def tensor_for(value: Value) -> Tensor:
+    if value.dtype is None or value.shape is None:
+        raise Decline(f"the type of '{value.name}' cannot be inferred", "check the nodes before it")
+    if value.dtype not in SHORT_NAMES:
+        raise Decline(
+            f"'{value.name}' holds {short_name(value.dtype)}, which is not supported",
+            "export the model in float32, float16 or bfloat16",
+        )
+    if value.data is not None:
+        return Tensor.constant(value.data, value.name)
+    return Tensor.empty(value.dtype, value.shape, value.name)
+
+
+def set_from_tensor(value: Value, tensor: Tensor, b: Builder) -> Value:
+    value.dtype, value.shape, value.data, value.sizes = tensor.dtype, tensor.shape, tensor.value, b.known.of(tensor)
+    return value
+
+
+def apply_rules(b: Builder, node: Node, inputs: Sequence[Tensor | None], precision: Precision) -> Sequence[Tensor]:
+    own = len(inputs) - len(node.captures)
+    attributes = {
+        name: Body(x, partial(_lower_subgraph, b, precision, x, inputs[own:])) if isinstance(x, Subgraph) else x
+        for name, x in node.attributes.items()
+    }
+    try:
+        results = b.lower_all(node.op, inputs[:own], attributes, len(node.outputs))
+    except _MISFITS as problem:
+        if isinstance(problem, TypeError | AttributeError) and not all(are_static(x.shape) for x in inputs if x):
+            raise Undecided from problem
+        reason = f"its inputs and attributes do not fit together: {problem}"
+        raise Decline(reason, "check the input shapes; if they are right, export the model again") from problem
+    if len(results) < len(node.outputs):
+        raise Decline(f"only the first {len(results)} of its outputs can be computed")
+    for y in results:
+        if y.is_constant and y.nbytes > MAX_TENSOR_BYTES:  # an expanded one, which even NumPy may be unable to view
+            raise too_large(y)
+    return results
+
+
+def _lower_widening(b: Builder, node: Node, inputs: list[Tensor | None], precision: Precision) -> Sequence[Tensor]:
+    """Lowers the node; if the chip lacks it for some type, in a wider one, between casts."""
+    try:
+        return apply_rules(b, node, inputs, precision)
+    except Decline as decline:
+        refused = {c.dtype for c in decline.causes if isinstance(c, Refusal)} & {x.dtype for x in inputs if x}
+        if not (wider := {dtype: _WIDER[dtype] for dtype in _WIDER if dtype in refused}):
+            raise
+
+        def in_wider_types() -> list[Tensor]:
+            widened = [x and b.cast(x, wider.get(x.dtype, x.dtype)) for x in inputs]
+            results = _lower_widening(b, node, widened, precision)
+            return [b.cast(y, y.dtype if v.dtype is None else v.dtype) for y, v in zip(results, node.outputs)]
+
+        try:
+            return b.first(in_wider_types)
+        except Decline:
+            raise decline from None
+
+
+def _lower_subgraph(
+    b: Builder, precision: Precision, subgraph: Subgraph, captured: Sequence[Any], inputs: Sequence[Tensor]
+) -> list[Tensor]:
+    given = [(set_from_tensor(Value(x.buffer.name), x, b), x) for x in (*inputs, *captured)]
+    graph, owner = subgraph.graph([value for value, _ in given]), b.nodes
+    walk = Walk(b, precision.within(graph))
+    walk.tensors.update(given)
+    try:
+        for node in graph.nodes:
+            walk.lower(node)
+    except Decline as decline:
+        raise Decline(f"at {node.op} '{node.origins[-1]}': {decline}", decline.causes[0].help) from decline
+    finally:
+        b.nodes = owner
+    return [walk.tensor(value, F32) for value in graph.outputs.values()]
+
+
+def _clipped(x: Tensor) -> Tensor:
+    """A weight's finite values are clipped to float16's range before they are narrowed, as ATC does."""
+    if (data := x.buffer.data) is None or not data.size or -F16_MAX <= data.min() <= data.max() <= F16_MAX:
+        return x
+    clipped = np.where(np.isfinite(data), data.clip(-F16_MAX, F16_MAX), data)
+    return replace(x, buffer=replace(x.buffer, data=clipped))
+
+
+def _name_results(node: Node, results: Mapping[Value, Tensor], calls: Sequence[Call]) -> None:
+    writers = {tensor.buffer: call for call in calls for tensor in call.op.outputs}
+    for value, tensor in results.items():
+        if value.name and tensor.buffer in writers:
+            tensor.buffer.name = tensor.buffer.name or value.name
+            if node.op != "Loop":  # no one call completes its results
+                (calls[-1] if node.op == "If" else writers[tensor.buffer]).values[value.name] = tensor
+    for call in calls:
+        for tensor in (*call.op.inputs, *call.op.outputs):
+            tensor.buffer.name = tensor.buffer.name or f"{node.outputs[0].name}.part"

@@ -1,0 +1,1 @@
+"""What the declaration of an aclnn operator is made of."""

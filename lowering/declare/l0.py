@@ -1,0 +1,111 @@
+"""The L0 steps, the kernels and layout changes, that an aclnn call runs behind its interface."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from onnx2cann.lowering.ir.dtypes import DType
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.target.chips import Chip
+
+
+class Unit(StrEnum):
+    NONE = "none"  # the step launches no kernel
+    SCALAR = "scalar"  # the AI CPU, or a core's scalar unit
+    VECTOR = "vector"
+    CUBE = "cube"
+
+
+class Products(NamedTuple):
+    """`times` matrix products of m x k by k x n."""
+
+    times: int
+    m: int
+    k: int
+    n: int
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    name: str
+    inputs: tuple[Step | Tensor, ...]
+    results: tuple[TensorType, ...]
+    unit: Unit
+    passes: float = 0  # operations for each element of the first result
+    products: Products | None = None
+    compute: Callable[..., Array] | None = None
+    row: int = 0  # elements that must share a tile, if any
+    run: int = 0  # elements that it can move at a time, if fewer than a vector
+
+    @property
+    def type(self) -> TensorType:
+        return self.results[0]
+
+
+Operand = Step | Tensor
+
+
+class Chain:
+    """Records the steps of one call, in order. Absent optional inputs may be passed as None."""
+
+    def __init__(self, chip: Chip) -> None:
+        self.chip = chip
+        self.steps: list[Step] = []
+
+    def vector(
+        self,
+        name: str,
+        *inputs: Operand | None,
+        out: TensorType | Sequence[TensorType] | None = None,
+        passes: float = 1,
+        unit: Unit = Unit.VECTOR,
+        compute: Callable[..., Array] | None = None,
+        row: int = 0,
+        run: int = 0,
+    ) -> Step:
+        """A kernel that does `passes` operations an output element. `out` defaults to the first input's type."""
+        present = tuple(x for x in inputs if x is not None)
+        out = out or present[0].type
+        results = (out,) if isinstance(out, TensorType) else tuple(out)
+        return self._add(Step(name, present, results, unit, passes, None, compute, row, run))
+
+    def cube(self, name: str, *inputs: Operand | None, out: TensorType, products: Products) -> Step:
+        return self._add(Step(name, tuple(x for x in inputs if x is not None), (out,), Unit.CUBE, 0, products))
+
+    def contiguous(self, x: Tensor) -> Step:
+        unit = Unit.NONE if x.is_contiguous else Unit.VECTOR
+        return self.vector("Contiguous", x, unit=unit, compute=np.ascontiguousarray)
+
+    def reshape(self, x: Operand, shape: Sequence[int]) -> Step:
+        out = TensorType(x.type.dtype, tuple(shape))
+        return self.vector("Reshape", x, out=out, unit=Unit.NONE, compute=lambda array: array.reshape(shape))
+
+    def cast(self, x: Step, dtype: DType) -> Step:
+        """A Cast step, unless `x` has that type already."""
+        if x.type.dtype == dtype:
+            return x
+        return self.vector("Cast", x, out=TensorType(dtype, x.type.shape), compute=lambda array: array.astype(dtype))
+
+    def view_copy(self, x: Operand, out: Tensor) -> Step:
+        """Free for a contiguous `out`, at which the kernel is pointed, unless the chip needs a copy."""
+        free = out.is_contiguous and isinstance(x, Step) and self.chip.writes_directly(out.end == out.buffer.size)
+        unit = Unit.NONE if free else Unit.VECTOR
+        return self.vector("ViewCopy", x, out=out.type, unit=unit, compute=lambda array: array)
+
+    def run(self, arrays: Mapping[Tensor, Array]) -> Array:
+        """Executes the steps, each of which must have its `compute`. An output that is read starts as zeros."""
+        known: dict[Operand, Array] = dict(arrays.items())
+        for step in self.steps:
+            assert step.compute is not None
+            inputs = [known[x] if x in known else np.zeros(x.type.shape, x.type.dtype) for x in step.inputs]
+            known[step] = step.compute(*inputs)
+        return known[self.steps[-1]]
+
+    def _add(self, step: Step) -> Step:
+        self.steps.append(step)
+        return step

@@ -1,0 +1,1 @@
+"""The estimated time and tiling of a call."""

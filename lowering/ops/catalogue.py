@@ -1,0 +1,39 @@
+"""Every declared function, by its name."""
+
+from collections.abc import Mapping
+
+from onnx2cann.lowering.declare.op import APIS, Api
+from onnx2cann.lowering.ops import (  # noqa: F401
+    activations,
+    arithmetic,
+    assembly,
+    average_pooling,
+    convolution,
+    copies,
+    cube,
+    elementwise,
+    grid_sample,
+    host,
+    indexing,
+    iou,
+    logic,
+    maths,
+    matmul,
+    nonzero,
+    normalization,
+    padded_suppression,
+    pooling,
+    reductions,
+    roi_align,
+    rotated,
+    suppression,
+    topk,
+    unpooling,
+    upsample,
+    upsample_filtered,
+    upsample_nearest,
+)
+
+
+def all_apis() -> Mapping[str, Api]:
+    return APIS

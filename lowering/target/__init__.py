@@ -1,0 +1,1 @@
+"""The chips, and what is known of them."""

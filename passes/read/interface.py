@@ -1,0 +1,105 @@
+"""Fixes a model's interface: the shape of each input, and which tensors are outputs."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx2cann.errors import Error, did_you_mean
+from onnx2cann.passes.graph import Shape, Value
+from onnx2cann.passes.read.load import ModelFile
+from onnx2cann.passes.read.parse import names_behind, node_names
+
+DeclaredShape = tuple[int | str, ...]
+
+
+def declared_inputs(model: ModelFile) -> dict[str, tuple[np.dtype[Any], DeclaredShape | None]]:
+    """The inputs that a user must feed. A free dimension is its name, or '?'; a free rank is None."""
+    graph = model.proto.graph
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = {}
+    for info in graph.input:
+        if info.name in weights:
+            continue
+        tensor = info.type.tensor_type
+        if tensor.elem_type not in onnx.helper.get_all_tensor_dtypes():
+            cause = f"{model.label}: input '{info.name}' is not a tensor of a known type"
+            raise Error(cause, "export the model with plain tensors as inputs")
+        shape = tuple(d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or "?"
+                      for d in tensor.shape.dim)  # fmt: skip
+        dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+        inputs[info.name] = dtype, shape if tensor.HasField("shape") else None
+    return inputs
+
+
+def bind_inputs(model: ModelFile, given: Mapping[str, Sequence[int]], out_nodes: Sequence[str]) -> dict[str, Value]:
+    """A typed value for each input. Sizes given for one input also bind the same named dimension in others.
+
+    An input that `out_nodes` cuts off is left without a shape.
+    """
+    declared = declared_inputs(model)
+    read = names_behind(model.proto.graph, select_outputs(model, out_nodes)) if out_nodes else set(declared)
+    shapes: dict[str, Shape] = {}
+    named: dict[int | str, int] = {}
+    for name, sizes in given.items():
+        if name not in declared:
+            raise Error(f"{model.label} has no input '{name}'", did_you_mean(name, declared))
+        shapes[name] = _checked_shape(model, name, declared[name][1], sizes)
+        named.update((d, size) for d, size in zip(declared[name][1] or (), shapes[name]) if d != "?")
+    for name, (_, dims) in declared.items():
+        if name not in shapes and name in read:
+            bound = [named.get(d, d) for d in (dims if dims is not None else ("?",) * 4)]
+            if any(isinstance(d, str) for d in bound):
+                example = ",".join(
+                    str(d if isinstance(d, int) else (1, 3, 256)[min(i, 2)]) for i, d in enumerate(bound)
+                )
+                raise Error(
+                    f"{model.label}: input '{name}' has free dimensions {_text(bound)}",
+                    f"give their sizes, as in --input-shape {name}:{example} (input_shapes= in Python)",
+                )
+            shapes[name] = tuple(map(int, bound))
+    return {name: Value(name, dtype, shapes[name] if name in read else None) for name, (dtype, _) in declared.items()}
+
+
+def _checked_shape(model: ModelFile, name: str, declared: DeclaredShape | None, sizes: Sequence[int]) -> Shape:
+    try:
+        shape = tuple(map(operator.index, sizes))
+    except TypeError:
+        raise Error(
+            f"the shape {sizes!r} of input '{name}' is not whole numbers", "write it as (1, 3, 640, 640)"
+        ) from None
+    if any(size < 0 for size in shape):
+        raise Error(f"the shape {_text(shape)} of input '{name}' has a negative size", "give every size")
+    if declared is not None and (
+        len(declared) != len(shape) or any(isinstance(d, int) and d != size for d, size in zip(declared, shape))
+    ):
+        raise Error(
+            f"{model.label}: input '{name}' has the shape {_text(declared)}, which {_text(shape)} does not fit",
+            "only free dimensions can be set; export the model at that size or with dynamic axes",
+        )
+    return shape
+
+
+def _text(dims: Sequence[int | str]) -> str:
+    return f"[{','.join(map(str, dims))}]"
+
+
+def select_outputs(model: ModelFile, out_nodes: Sequence[str]) -> list[str]:
+    """The names of the output tensors. Each of `out_nodes` is a tensor, a node, or `node:index` as in ATC."""
+    graph = model.proto.graph
+    if not out_nodes:
+        if not graph.output:
+            raise Error(f"{model.label} has no outputs", "export it again, or name some with --out-nodes")
+        return [output.name for output in graph.output]
+    known: dict[str, str] = {}
+    for name, node in zip(node_names(graph.node), graph.node):
+        known.update({f"{name}:{index}": tensor for index, tensor in enumerate(node.output) if tensor})
+        if f"{name}:0" in known:
+            known[name] = node.output[0]
+    known.update({tensor: tensor for tensor in known.values()})
+    for name in out_nodes:
+        if name not in known:
+            raise Error(f"{model.label} has no node or tensor '{name}'", did_you_mean(name, known))
+    return list(dict.fromkeys(known[name] for name in out_nodes))

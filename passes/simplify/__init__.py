@@ -1,0 +1,1 @@
+"""Inlines functions, lifts old opsets, infers types and folds constants."""

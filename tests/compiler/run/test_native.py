@@ -1,0 +1,187 @@
+"""The compiled kernels, in each instruction set that this processor has, against the operators' NumPy meaning."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+import onnx2cann
+from onnx2cann.compiler.run.memory import POISON, Memory
+from onnx2cann.compiler.run.native.library import usable_kernels
+from onnx2cann.compiler.run.simulate.kernels import compiled
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32
+from onnx2cann.lowering.ir.tensor import Tensor
+from onnx2cann.lowering.ops import activations, arithmetic, upsample_filtered, upsample_nearest
+from onnx2cann.lowering.ops.assembly import Cat
+from onnx2cann.lowering.ops.convolution import Convolution
+from onnx2cann.lowering.ops.copies import Cast, Copy
+from onnx2cann.lowering.ops.matmul import Matmul
+from onnx2cann.lowering.ops.normalization import GroupNorm, Softmax
+from onnx2cann.lowering.ops.pooling import MaxPool
+from onnx2cann.lowering.target.chips import CHIPS, DEFAULT_CHIP
+from onnx2cann.models import yolo
+from onnx2cann.models.scene import scene_for
+from tests.support import assert_close, random_array, with_results
+
+SETS = st.sampled_from([kernels.name for kernels in usable_kernels()] or ["numpy"])
+DTYPES = st.sampled_from([F32, F32, F16, BF16])
+SOME_CHIPS = st.sampled_from(
+    [CHIPS[name] for name in ("Ascend910B4", "Ascend310P3", "Ascend310B4", "Ascend950PR_9599")]
+)
+ONE_STEP = {F32: 2e-5, F16: 2**-10, BF16: 2**-7}  # a sum in another order may round the other way
+
+
+def test_the_kernels_were_built():
+    assert usable_kernels()[-1].name == "baseline"
+
+
+def test_kernels_that_cannot_run_are_refused(monkeypatch):
+    monkeypatch.setenv("ONNX2CANN_KERNELS", "avx3")
+    model = yolo(64)
+    with pytest.raises(onnx2cann.Error, match="'avx3', which cannot run here"):
+        onnx2cann.compile(model).run(scene_for(model))
+
+
+def tensor(shape, dtype=F32, seed=0):
+    return Tensor.constant(random_array(shape, dtype, seed))
+
+
+def both(op, kernels, chip=DEFAULT_CHIP, threads=2):
+    """The compiled kernel's results and NumPy's. Each buffer lies between guard bytes."""
+    op, sides = with_results(op), []
+    for is_compiled in (True, False):
+        memory, blocks = Memory(), []
+        for buffer in {x.buffer for x in (*op.inputs, *op.outputs)}:
+            blocks.append(np.full(buffer.nbytes + 256, POISON, np.uint8))
+            memory.bind(buffer, elements := blocks[-1][128:-128].view(buffer.dtype))
+            if buffer.data is not None:
+                elements[:] = buffer.data
+        with mock.patch.dict(os.environ, ONNX2CANN_KERNELS=kernels, OMP_NUM_THREADS=str(threads)):
+            step = compiled(op, chip, memory) if is_compiled else lambda memory=memory: op.run(chip, memory.view)
+        assert step or assume(False)
+        step()
+        assert all((block[:128] == POISON).all() and (block[-128:] == POISON).all() for block in blocks)
+        sides.append([memory.view(y) for y in op.outputs])
+    return sides
+
+
+def assert_agrees(op, kernels, chip=DEFAULT_CHIP, tolerance=None):
+    for got, want in zip(*both(op, kernels, chip)):
+        assert_close(got, want, ONE_STEP[want.dtype] if tolerance is None else tolerance)
+
+
+def convolution(x, weight, bias=None, stride=(1, 1), pads=(1, 1), dilation=(1, 1), extra=None, groups=1, mode=0):
+    x, weight = x.channels_first(), weight.channels_first()
+    return Convolution(x, weight, bias, stride, pads, dilation, extra is not None, extra, groups, mode)
+
+
+@settings(max_examples=400)
+@given(st.data(), SETS, DTYPES, SOME_CHIPS, st.integers(1, 3), st.booleans(), st.sampled_from([0, 0, 3]))
+def test_convolution(data, kernels, dtype, chip, rank, transposed, mode):
+    def per_axis(low, high, count=rank):
+        return data.draw(st.lists(st.integers(low, high), min_size=count, max_size=count))
+
+    groups, channels, filters = per_axis(1, 3, 1)[0], *per_axis(1, 11, 2)
+    stride, kernel, pads = per_axis(1, 4), per_axis(1, 4), per_axis(0, 2, 2 * rank if rank == 2 else rank)
+    x = tensor((*per_axis(1, 2, 1), groups * channels, *per_axis(1, (700, 40, 10)[rank - 1])), dtype)
+    weight = tensor(
+        (groups * channels, filters, *kernel) if transposed else (groups * filters, channels, *kernel), dtype, 1
+    )
+    bias = tensor(groups * filters, dtype, 2) if data.draw(st.booleans()) else None
+    extra = [data.draw(st.integers(0, s - 1)) for s in stride] if transposed else None
+    op = convolution(x, weight, bias, stride, pads, per_axis(1, 2), extra, groups, mode * (dtype == F32))
+    assume(min(op.infer().shape) > 0)
+    assert_agrees(op, kernels, chip, ONE_STEP[op.operand_dtype(chip)])
+
+
+@given(
+    SETS, DTYPES, st.integers(16, 70), st.integers(16, 27), st.integers(1, 2), st.integers(9, 40), st.integers(17, 70)
+)
+def test_winograd(kernels, dtype, channels, filters, groups, height, width):
+    x, weight = (
+        tensor((groups, groups * channels, height, width), dtype),
+        tensor((groups * filters, channels, 3, 3), dtype, 1),
+    )
+    op = convolution(x, weight, tensor(groups * filters, dtype), pads=(1, 0, width % 3, 1), groups=groups)
+    assert_agrees(op, kernels)
+    np.testing.assert_array_equal(both(op, kernels, threads=1)[0], both(op, kernels, threads=2)[0])
+
+
+@given(SETS, st.sampled_from([np.inf, -np.inf, np.nan]), st.integers(0, 16 * 20 * 24 - 1))
+def test_infinities_and_nan_go_only_where_a_direct_convolution_puts_them(kernels, special, place):
+    x = random_array((1, 16, 20, 24))
+    x.flat[place] = special
+    assert_agrees(convolution(Tensor.constant(x), tensor((16, 16, 3, 3), seed=1)), kernels)
+
+
+@given(SETS, DTYPES, st.sampled_from([((), ()), ((2, 3), (2, 3)), ((3,), ()), ((), (2,))]), *[st.integers(1, 40)] * 3)
+def test_matmul(kernels, dtype, batches, m, k, n):
+    right = tensor((*batches[1], n + 15, k), dtype, 1).move_axis(-1, -2)
+    assert_agrees(Matmul(tensor((*batches[0], m, k), dtype), right, 0), kernels)
+
+
+@given(SETS, DTYPES, st.integers(1, 5), st.integers(1, 3), st.integers(5, 40), st.booleans())
+def test_max_pool(kernels, dtype, kernel, stride, size, ceil):
+    x = random_array((2, 3, size, size + 3), dtype)
+    x.flat[7] = np.nan
+    pads = (kernel // 2, 0, 0, kernel // 2)
+    assert_agrees(
+        MaxPool(Tensor.constant(x), (kernel,) * 2, (stride,) * 2, 0, pads, (1, 1), ceil), kernels, tolerance=0
+    )
+
+
+@given(
+    SETS, DTYPES, st.sampled_from(["Bilinear2d", "Bicubic2d", "Bilinear2dAA", "Nearest2d"]), *[st.integers(1, 60)] * 4
+)
+def test_resample(kernels, dtype, name, height, width, new_height, new_width):
+    declaration = getattr(upsample_nearest if "Nearest" in name else upsample_filtered, name)
+    x = tensor((2, 2, height, width), dtype).channels_first()
+    assert_agrees(declaration.forms(x, (new_height, new_width))[0], kernels)
+
+
+@given(SETS, DTYPES, SOME_CHIPS, st.integers(8, 3000), st.data())
+def test_streams(kernels, dtype, chip, length, data):
+    step = data.draw(st.integers(1, 2))
+    x = tensor((2, 4, 3, length * step), dtype).move_axis(1, 2).slice(3, 0, None, step)
+    other = tensor(data.draw(st.sampled_from([(3, 1, 1), (length,), x.shape])), dtype, 1)
+    ops = [arithmetic.Add(x, other, 1), arithmetic.Sub(x, other, 1), arithmetic.Mul(x, other), Cat([x, x], 3), Copy(x)]
+    ops += [
+        Softmax(x, 1),
+        Softmax(x, 2),
+        GroupNorm(x, tensor(3, dtype), tensor(3, dtype, 1), 2, 3, 4 * length, 3, 1e-5),
+    ]
+    for op in ops:
+        assert_agrees(op, kernels, chip)
+
+
+@pytest.mark.parametrize("kernels", [kernels.name for kernels in usable_kernels()])
+@pytest.mark.parametrize("soc", ["Ascend910B4", "Ascend310B4"])
+def test_every_half_precision_value_converts_and_activates_alike(kernels, soc):
+    floats = np.arange(0, 2**32, 0x7FF, dtype=np.uint32)[::3].view(F32)
+    ties = (np.arange(2**19, dtype=np.uint32) << 13 | 1 << 12).view(F32)
+    with np.errstate(all="ignore"):
+        for dtype in (F16, BF16):
+            every = Tensor.constant(np.arange(2**16, dtype=np.uint16).view(dtype))
+            for op in (Cast(every, F32), Cast(Tensor.constant(np.concatenate([floats, ties])), dtype)):
+                [got], [want] = both(op, kernels, CHIPS[soc])
+                np.testing.assert_array_equal(got.astype(F32), want.astype(F32))
+        x = Tensor.constant(np.arange(2**16, dtype=np.uint16).view(F16).astype(F32))
+        plain = [activations.Relu(x), activations.Sigmoid(x), activations.Silu(x), activations.Hardswish(x)]
+        for op in (*plain, activations.LeakyRelu(x, 0.1), activations.Clamp(x, None, 6)):
+            np.testing.assert_allclose(*both(op, kernels), rtol=1e-6, atol=1e-36)
+
+
+def test_runs_repeat_from_several_threads_and_agree_with_plain_numpy(monkeypatch):
+    model = yolo(64)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    program, scenes = onnx2cann.compile(model), [scene_for(model, seed) for seed in range(4)]
+    alone = [program.run(scene)["output0"] for scene in scenes]
+    with ThreadPoolExecutor(4) as pool:
+        for got, want in zip(pool.map(program.run, scenes * 5), alone * 5):
+            np.testing.assert_array_equal(got["output0"], want)
+    monkeypatch.setenv("ONNX2CANN_KERNELS", "numpy")
+    assert_close(onnx2cann.compile(model).run(scenes[0])["output0"], alone[0], 1e-4)
