@@ -14,6 +14,7 @@ import numpy as np
 
 from onnx2cann.compiler.run.memory import POISON, Memory
 from onnx2cann.compiler.run.simulate.kernels import prepare
+from onnx2cann.compiler.run.simulate.ties import needs_exact_sums
 from onnx2cann.lowering.declare.l0 import Unit
 from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.op import Api, Op
@@ -212,7 +213,7 @@ class Device:
             op.validate(self._chip)
         except Refusal as refusal:
             raise Failure(refusal.status, str(refusal)) from None
-        self._exact_sums |= op.magnifies_ties
+        self._exact_sums |= needs_exact_sums(op)
         kernels = [step for step in op.chain(self._chip).steps if step.unit is not Unit.NONE]
         workspace = sum(type.nbytes for step in kernels[:-1] for type in step.results)  # the last writes the output
         return self._create("aclOpExecutor*", Executor(op, handles, workspace)), workspace

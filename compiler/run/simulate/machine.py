@@ -11,6 +11,7 @@ from onnx2cann.compiler.run.memory import POISON, Memory
 from onnx2cann.compiler.run.native.job import Step
 from onnx2cann.compiler.run.simulate.fusion import can_fuse
 from onnx2cann.compiler.run.simulate.kernels import compiled, prepare
+from onnx2cann.compiler.run.simulate.ties import needs_exact_sums
 from onnx2cann.errors import Error
 from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.op import Op
@@ -27,7 +28,7 @@ class Machine:
 
     def __init__(self, variant: Variant, chip: Chip) -> None:
         self._routine, self._offsets, self._chip = variant.routine, variant.plan.offsets, chip
-        self._exact_sums = any(call.op.magnifies_ties for call in self._routine.calls)
+        self._exact_sums = any(needs_exact_sums(call.op) for call in self._routine.calls)
         self._memory, self._prepared = Memory(), dict[Call, Step]()
         self._ends, self.values = self._routine.blocks(), Values()
         self._loop_starts = {end: start for start, end in self._routine.loops().items()}

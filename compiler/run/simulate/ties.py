@@ -4,9 +4,17 @@ When a pool's indices are used, the last bit of a near tie moves a whole value t
 program convolutions sum in float64 and round once: equal inputs give equal results, whatever the BLAS or the tiling.
 """
 
+from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.ir.dtypes import F64
 from onnx2cann.lowering.ir.tensor import Array
 from onnx2cann.lowering.ops.convolution import Convolution
+from onnx2cann.lowering.ops.pooling import MaxPool2dWithIndices, MaxPool3dWithArgmax
+from onnx2cann.lowering.ops.unpooling import Put
+
+
+def needs_exact_sums(op: Op) -> bool:
+    """Whether the call is part of unpooling. Put unpools on the chips that have no pool with indices."""
+    return isinstance(op, MaxPool2dWithIndices | MaxPool3dWithArgmax | Put)
 
 
 class _ExactConvolution(Convolution):
