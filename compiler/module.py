@@ -9,6 +9,7 @@ from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
 from onnx2cann.lowering.ir.dtypes import F16
 from onnx2cann.lowering.ir.tensor import Buffer, Storage
 from onnx2cann.lowering.routine import Call, Routine
+from onnx2cann.lowering.rules.catalogue import traits_of
 from onnx2cann.lowering.target.chips import Chip
 
 
@@ -29,8 +30,10 @@ class Module:
 
     def main_node(self, call: Call) -> str:
         """The ONNX node that a fused call is best known by: the convolution that others folded into, or the last."""
-        convolutions = (name for name in call.nodes if self.node_types.get(name, "").startswith("Conv"))
-        return next(convolutions, call.nodes[-1] if call.nodes else "")
+        for name in call.nodes:
+            if traits_of(self.node_types.get(name, "")).multiplies_matrices:
+                return name
+        return call.nodes[-1] if call.nodes else ""
 
     @property
     def routine(self) -> Routine:

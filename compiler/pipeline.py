@@ -14,6 +14,7 @@ from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.evaluate import evaluate
 from onnx2cann.lowering.build.lower import lower_graph
 from onnx2cann.lowering.build.precision import find_mode, plan_precision
+from onnx2cann.lowering.build.registry import load_plugins
 from onnx2cann.lowering.target.chips import find_chip
 from onnx2cann.passes.graph import Array, Graph, Value
 from onnx2cann.passes.pipeline import Observer, import_model, unobserved
@@ -30,6 +31,7 @@ def import_graphs(
     model: ModelFile, options: Options, constants: Mapping[str, Array] | None = None, observe: Observer = unobserved
 ) -> list[Graph]:
     """The chip-independent half: a graph for each set of input shapes. `constants` take the place of inputs."""
+    load_plugins()
     out_nodes = options.out_nodes
     fixed = {name: Value.constant(name, data) for name, data in (constants or {}).items()}
     sets = shape_sets(

@@ -4,5 +4,6 @@ from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.registry import lowers
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.tensor import Array, Tensor
+from onnx2cann.passes.traits import Traits
 
-__all__ = ["Array", "Builder", "Decline", "Tensor", "lowers"]
+__all__ = ["Array", "Builder", "Decline", "Tensor", "Traits", "lowers"]

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import onnx2cann
-from onnx2cann.lowering.build.registry import all_rules
 from onnx2cann.lowering.ops.catalogue import all_apis
+from onnx2cann.lowering.rules.catalogue import all_rules
 from onnx2cann.lowering.target.chips import ONE_OF_EACH_FAMILY
 from onnx2cann.passes.simplify.lift import RENAMED
 from tests.node_cases import as_array, node_cases

@@ -32,4 +32,4 @@ def evaluate(node: Node, max_dim: int) -> bool | None:
 def inputs_behind_sizes(graph: Graph) -> tuple[str, ...]:
     """The inputs of the graph whose data decides a size."""
     places = ((node, position, value) for node in graph.nodes for position, value in enumerate(node.inputs) if value)
-    return graph.inputs_behind([v for n, i, v in places if any(rule.takes_sizes(i) for rule in rules_for(n.op))])
+    return graph.inputs_behind([v for n, i, v in places if any(i in rule.size_inputs for rule in rules_for(n.op))])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from onnx2cann.errors import Blocker, LoweringError
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.precision import Precision
-from onnx2cann.lowering.build.registry import NeedsConstant
+from onnx2cann.lowering.build.rule import NeedsConstant
 from onnx2cann.lowering.build.walk import Walk
 from onnx2cann.lowering.ir.dtypes import F32
 from onnx2cann.lowering.ir.refusal import Decline

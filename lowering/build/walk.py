@@ -10,7 +10,7 @@ import numpy as np
 from onnx2cann.lowering.build.body import Body
 from onnx2cann.lowering.build.builder import Builder, too_large
 from onnx2cann.lowering.build.precision import Precision
-from onnx2cann.lowering.build.registry import no_rule_for, rules_for
+from onnx2cann.lowering.build.registry import no_rule_for, rules_for, traits_of
 from onnx2cann.lowering.ir.dtypes import (
     BF16,
     BOOL,
@@ -81,7 +81,7 @@ class Walk:
         return True
 
     def _operand(self, node: Node, position: int, value: Value) -> Tensor:
-        is_attribute = any(rule.takes_constant(position) for rule in rules_for(node.op))
+        is_attribute = position in traits_of(node.op).constant_inputs
         return self.tensor(value, None if is_attribute else self._precision.operand_dtype(node, position))
 
 

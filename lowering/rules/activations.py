@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from onnx2cann.lowering.build.builder import Builder
-from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.build.registry import FALLBACK, lowers
 from onnx2cann.lowering.ir.dtypes import F64, FLOATS
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -59,7 +59,7 @@ def _clamp_bound(bound: Tensor | None, no_limit: float) -> float | None:
     return value
 
 
-@lowers("Clip")
+@lowers("Clip", priority=FALLBACK)
 def clip_to_tensors(b: Builder, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     for op, bound in (("Max", low), ("Min", high)):
         if bound is not None:

@@ -14,6 +14,7 @@ from onnx2cann.lowering.ops import arithmetic as ops
 from onnx2cann.lowering.ops.elementwise import common_shape
 from onnx2cann.lowering.ops.logic import NeTensor
 from onnx2cann.lowering.rules.elementwise import broadcast_call, float_scalar, unexpanded
+from onnx2cann.passes.traits import Traits
 
 
 def _larger_first(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -54,7 +55,7 @@ def mul(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     return broadcast_call(b, ops.Mul, x, y)
 
 
-@lowers("Div")
+@lowers("Div", traits=Traits(ascend_types=("RealDiv",)))
 def div(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     """aclnnDivs is not used: on some chips it multiplies by a rounded reciprocal, so that 41 / 41 is below 1."""
     if y.as_scalar() == 1:
@@ -113,7 +114,7 @@ def mod(b: Builder, x: Tensor, y: Tensor, *, fmod: int = 0) -> Tensor:
     return b.first(lambda: broadcast_call(b, ops.RemainderTensorTensor, x, y), from_truncated)
 
 
-@lowers("Pow")
+@lowers("Pow", traits=Traits(needs_float32=True))
 def power(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     """The exponent may have another type than the base, whose type the result has."""
     value = y.as_scalar()

@@ -9,7 +9,8 @@ import numpy as np
 from onnx2cann.lowering.build.attributes import checked_axes, checked_axis, integers
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.guards import as_length, conform, require
-from onnx2cann.lowering.build.registry import Sizes, lowers
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.build.rule import Sizes
 from onnx2cann.lowering.ir.dtypes import I32
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.sizes import are_static, at_most, equal, maximum, minimum
@@ -17,13 +18,14 @@ from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops import assembly as ops
 from onnx2cann.lowering.ops.assembly import off_axis, with_lengths
 from onnx2cann.lowering.rules.constants import require_table_fits
+from onnx2cann.passes.traits import Traits
 
 Margins = Sequence[tuple[int, int]]  # (before, after) for each axis
 
 _BORDER_CALLS = {"reflect": ops.ReflectionPad2d, "edge": ops.ReplicationPad2d}
 
 
-@lowers("Concat")
+@lowers("Concat", traits=Traits(moves_data=True, ascend_types=("ConcatD",)))
 def concat(b: Builder, *inputs: Tensor, axis: int) -> Tensor:
     """Empty inputs are left out whatever their shape, as onnxruntime allows."""
     first, *rest = pieces = [x.with_format("ND") for x in inputs if x.size] or inputs
@@ -40,7 +42,7 @@ def concat(b: Builder, *inputs: Tensor, axis: int) -> Tensor:
     return b.call(ops.Cat(pieces, axis)) if rest else first
 
 
-@lowers("Tile")
+@lowers("Tile", traits=Traits(moves_data=True))
 def tile(b: Builder, x: Tensor, repeats: Sizes) -> Tensor:
     counts = [as_length(b, n) for n in integers(repeats)]
     if len(counts) != x.rank:
@@ -64,7 +66,7 @@ def tile(b: Builder, x: Tensor, repeats: Sizes) -> Tensor:
     return b.first(lambda: b.call(ops.Repeat(x, counts)), three_axes_a_call, by_gathers)
 
 
-@lowers("Pad")
+@lowers("Pad", traits=Traits(moves_data=True))
 def pad(
     b: Builder,
     x: Tensor,

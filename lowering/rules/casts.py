@@ -8,11 +8,12 @@ from onnx2cann.lowering.build.registry import lowers
 from onnx2cann.lowering.ir.dtypes import F32, F64, HALVES, SHORT_NAMES, short_name
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.tensor import Tensor
+from onnx2cann.passes.traits import Traits
 
 # `saturate` and `round_mode` concern only 8-bit floats, which are refused.
 
 
-@lowers("Cast")
+@lowers("Cast", traits=Traits(converts_type=True))
 def cast(b: Builder, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(to))
     if dtype not in SHORT_NAMES:
@@ -20,7 +21,7 @@ def cast(b: Builder, x: Tensor, *, to: int, saturate: int = 1, round_mode: str =
     return b.cast(x, dtype)
 
 
-@lowers("CastLike")
+@lowers("CastLike", traits=Traits(converts_type=True))
 def cast_like(b: Builder, x: Tensor, like: Tensor, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
     return b.cast(x, like.dtype)
 

@@ -9,7 +9,8 @@ from onnx2cann.lowering.build.attributes import integers
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.folding import MAX_FOLDED_BYTES
 from onnx2cann.lowering.build.guards import as_length
-from onnx2cann.lowering.build.registry import NeedsConstant, Sizes, lowers
+from onnx2cann.lowering.build.registry import FALLBACK, lowers
+from onnx2cann.lowering.build.rule import NeedsConstant, Sizes
 from onnx2cann.lowering.ir.dtypes import F32, FLOATS, HALVES, I64
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.sizes import high, maximum
@@ -56,7 +57,7 @@ def range_(b: Builder, start: Array, limit: Array, delta: Array, *, stash_type: 
     return b.constant((first + counting(max(count, 0)) * step).astype(start.dtype))
 
 
-@lowers("Range")
+@lowers("Range", priority=FALLBACK)
 def range_of_sizes(b: Builder, start: Tensor, limit: Sizes, delta: Array, *, stash_type: int = 1) -> Tensor:
     """Integers whose number depends on the data are the start of a table."""
     if (first := b.sizes(start)) is None:

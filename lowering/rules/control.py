@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from onnx2cann.lowering.build.body import Body
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.guards import conform, limited, require
-from onnx2cann.lowering.build.registry import Sizes, lowers
+from onnx2cann.lowering.build.registry import FALLBACK, lowers
+from onnx2cann.lowering.build.rule import Sizes
 from onnx2cann.lowering.ir.dtypes import BOOL
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.sizes import UNBOUNDED, Dim, are_static, equal, high, less, low, maximum, minimum, variable
@@ -132,7 +133,7 @@ class _Rows:
         self.set_shape(b, (rows + piece.shape[0], *piece.shape[1:]))
 
 
-@lowers("Loop")
+@lowers("Loop", priority=FALLBACK)
 def repeated(
     b: Builder, trips: Sizes | None = None, condition: Sizes | None = None, *carried: Tensor, body: Body
 ) -> list[Tensor]:

@@ -21,6 +21,7 @@ from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.convolution import MAX_PORTABLE_SIDE, Convolution
 from onnx2cann.lowering.ops.cube import CubeMath
 from onnx2cann.lowering.reference.convolution import Pads
+from onnx2cann.passes.traits import Traits
 
 MAX_STRIPS = 256
 
@@ -67,7 +68,11 @@ class Layer:
         return b.call(op)
 
 
-@lowers("Conv", "ConvTranspose")
+@lowers("Conv", traits=Traits(multiplies_matrices=True, ascend_types=("Conv2D", "Conv3D", "DepthwiseConv2D")))
+@lowers(
+    "ConvTranspose",
+    traits=Traits(multiplies_matrices=True, ascend_types=("Conv2DTranspose", "Conv2DTransposeD", "Conv3DTranspose")),
+)
 def convolution(
     b: Builder,
     x: Tensor,

@@ -10,6 +10,7 @@ from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.registry import lowers
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.tensor import Tensor
+from onnx2cann.passes.traits import Traits
 
 Labels = list[str]  # a letter an axis; those under an ellipsis are ".1", ".2" and so on, from the right
 
@@ -27,7 +28,7 @@ class Term(NamedTuple):
         return self.tensor.permute([self.labels.index(label) for label in labels])
 
 
-@lowers("Einsum")
+@lowers("Einsum", traits=Traits(multiplies_matrices=True))
 def einsum(b: Builder, *operands: Tensor, equation: str) -> Tensor:
     """Contracts the operands from left to right, and sums over each label as soon as nothing else needs it."""
     subscripts, result = _parse(equation, operands)

@@ -14,6 +14,7 @@ from onnx2cann.lowering.ir.dtypes import F64, FLOATS, I64, U64
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops import activations, arithmetic, logic, maths
 from onnx2cann.lowering.ops.elementwise import Elementwise, common_shape
+from onnx2cann.passes.traits import Traits
 
 _ONE_CALL: dict[str, type[Elementwise]] = {
     "Abs": maths.Abs,
@@ -88,7 +89,11 @@ def float_scalar(x: Tensor) -> float | None:
     return float(value) if value is not None and x.dtype in FLOATS and math.isfinite(value) else None
 
 
-@lowers(*_ONE_CALL)
+_NEED_FLOAT32 = {"Exp", "Log", "Reciprocal", "Sqrt"}
+
+
+@lowers(*_NEED_FLOAT32, traits=Traits(needs_float32=True))
+@lowers(*(_ONE_CALL.keys() - _NEED_FLOAT32))
 def one_call(b: Builder, *inputs: Tensor, op_type: str) -> Tensor:
     op, x = _ONE_CALL[op_type], inputs[0]
     if x.rank < op.lowest_rank:

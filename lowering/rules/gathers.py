@@ -15,6 +15,7 @@ from onnx2cann.lowering.ops.assembly import off_axis, with_lengths
 from onnx2cann.lowering.ops.nonzero import Nonzero
 from onnx2cann.lowering.rules.constants import counting
 from onnx2cann.lowering.rules.elementwise import unexpanded
+from onnx2cann.passes.traits import Traits
 
 
 def non_negative(b: Builder, indices: Tensor, length: int) -> Tensor:
@@ -63,7 +64,7 @@ def check_element_indices(x: Tensor, indices: Tensor, axis: int) -> None:
         raise Decline(f"the indices {indices.type} do not fit {x.type} off axis {axis}")
 
 
-@lowers("Gather")
+@lowers("Gather", traits=Traits(moves_data=True, indexes_table=True))
 def gather(b: Builder, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     """Constant indices that rise in equal steps are a view, as is a single one that the host knows."""
     axis = checked_axis(axis, x.rank)
@@ -92,7 +93,7 @@ def _as_view(x: Tensor, axis: int, places: Array | None) -> Tensor | None:
     return x.slice(axis, first, last + 1, step or 1).broadcast_to(with_lengths(x.shape, axis, places.size))
 
 
-@lowers("GatherElements")
+@lowers("GatherElements", traits=Traits(moves_data=True, indexes_table=True))
 def gather_elements(b: Builder, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis = checked_axis(axis, x.rank)
     check_element_indices(x, indices, axis)
@@ -102,7 +103,7 @@ def gather_elements(b: Builder, x: Tensor, indices: Tensor, *, axis: int = 0) ->
     )
 
 
-@lowers("GatherND")
+@lowers("GatherND", traits=Traits(moves_data=True, indexes_table=True))
 def gather_nd(b: Builder, x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     if (
         not 0 <= batch_dims < indices.rank
@@ -148,7 +149,7 @@ def triangle(b: Builder, x: Tensor, k: Tensor | None = None, *, upper: int = 1) 
     return b.lower("Where", kept, x, 0)
 
 
-@lowers("OneHot")
+@lowers("OneHot", traits=Traits(coordinate_inputs=(0,)))
 def one_hot(b: Builder, indices: Tensor, depth: Array, values: Tensor, *, axis: int = -1) -> Tensor:
     """An index outside [-depth, depth) matches no class."""
     axis, count = checked_axis(axis, indices.rank + 1), int(depth.item())

@@ -15,6 +15,7 @@ from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.grid_sample import GridSampler2D, GridSampler3D
 from onnx2cann.lowering.reference.grid_sample import CUBIC_A, Mode, Padding
 from onnx2cann.lowering.rules.casts import without_halves
+from onnx2cann.passes.traits import Traits
 
 _MODES = {mode.name.lower(): mode for mode in Mode}
 _PADDINGS = {padding.name.lower(): padding for padding in Padding}
@@ -28,7 +29,7 @@ _CUBIC_WEIGHTS = (
 )
 
 
-@lowers("GridSample")
+@lowers("GridSample", traits=Traits(coordinate_inputs=(1,)))
 def grid_sample(
     b: Builder, x: Tensor, grid: Tensor, *, mode: str = "linear", padding_mode: str = "zeros", align_corners: int = 0
 ) -> Tensor:
@@ -94,7 +95,7 @@ def _cubic_from_nearest(b: Builder, x: Tensor, grid: Tensor, padding: Padding, a
     return y
 
 
-@lowers("AffineGrid")
+@lowers("AffineGrid", traits=Traits(coordinate_inputs=(0,)))
 def affine_grid(b: Builder, theta: Tensor, size: Array, *, align_corners: int = 0) -> Tensor:
     """A sum of one term an axis, of which only the last is full-sized. The cube would round the coordinates."""
     lengths = size.tolist()[2:]

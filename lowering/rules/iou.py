@@ -2,13 +2,17 @@
 
 import numpy as np
 
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.iou import Iou
-from onnx2cann.plugin import Builder, Decline, Tensor, lowers
+from onnx2cann.passes.traits import Traits
 
 _EPS = 0.01  # not an attribute: torch_npu and the vendor's importer both fix it
 
 
-@lowers("npu::NPUIou", "NPUIou")
+@lowers("npu::NPUIou", "NPUIou", traits=Traits(coordinate_inputs=(0, 1)))
 def npu_iou(b: Builder, boxes: Tensor, truths: Tensor, *, mode: int = 0) -> Tensor:
     """A row for each of `truths`, which is the transpose of aclnnIou's result."""
     if mode not in (0, 1):

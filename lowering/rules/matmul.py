@@ -4,18 +4,22 @@ from math import prod
 
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.guards import agree, broadcast
-from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.build.registry import FALLBACK, lowers
 from onnx2cann.lowering.ir.dtypes import F32, FLOATS, HALVES, short_name
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.sizes import are_static
 from onnx2cann.lowering.ir.tensor import Tensor, broadcast_shapes
 from onnx2cann.lowering.ops.cube import CubeMath
 from onnx2cann.lowering.ops.matmul import MAX_MATMUL_RANK, NEGLIGIBLE_FACTOR, Addmm, Matmul, product_type
+from onnx2cann.passes.traits import Traits
 
 MAX_VECTOR_PRODUCTS = 2**26  # all of them are in memory at once
 
 
-@lowers("MatMul")
+_PRODUCT = Traits(multiplies_matrices=True, ascend_types=("MatMulV2", "BatchMatMul", "BatchMatMulV2"))
+
+
+@lowers("MatMul", traits=_PRODUCT)
 def matmul(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     x, y = _fitted(b, x, y)
     shape = product_type(x, y).shape
@@ -24,7 +28,7 @@ def matmul(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     return b.reshape(b.call(Matmul(x, y, CubeMath.choose(x.dtype, b.chip, b.hf32, Matmul))), shape)
 
 
-@lowers("MatMul")
+@lowers("MatMul", priority=FALLBACK)
 def matmul_on_the_vector_unit(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     """The cube has no integers or float64, so those are multiplied element by element and summed."""
     x, y = _fitted(b, x, y)
@@ -56,7 +60,7 @@ def _as_stacks(b: Builder, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     return x, y
 
 
-@lowers("Gemm")
+@lowers("Gemm", traits=_PRODUCT)
 def gemm(
     b: Builder,
     x: Tensor,

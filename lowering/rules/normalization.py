@@ -15,14 +15,15 @@ from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.normalization import BatchNorm, GroupNorm, LayerNorm, LogSoftmax, Softmax
 from onnx2cann.lowering.rules.casts import in_full_precision
+from onnx2cann.passes.traits import Traits
 
 
-@lowers("Softmax")
+@lowers("Softmax", traits=Traits(needs_float32=True, ascend_types=("SoftmaxV2",)))
 def softmax(b: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
     return b.call(Softmax(x, checked_axis(axis, x.rank)))
 
 
-@lowers("LogSoftmax")
+@lowers("LogSoftmax", traits=Traits(needs_float32=True, ascend_types=("LogSoftmaxV2",)))
 def log_softmax(b: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
     """ONNX wants the log of a probability near 1 to keep its digits, which log(1 + rest) rounds away.
 
@@ -38,7 +39,7 @@ def log_softmax(b: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
     return b.lower("Sub", shifted, b.lower("Log1p", rest))
 
 
-@lowers("BatchNormalization")
+@lowers("BatchNormalization", traits=Traits(ascend_types=("BatchNorm",)))
 def batch_norm(
     b: Builder,
     x: Tensor,
@@ -103,7 +104,7 @@ def group_norm(
     return b.cast(b.first(fused, stepwise), x.dtype)
 
 
-@lowers("LayerNormalization")
+@lowers("LayerNormalization", traits=Traits(optional_outputs=True, ascend_types=("LayerNorm",)))
 def layer_norm(
     b: Builder,
     x: Tensor,
@@ -137,7 +138,7 @@ def layer_norm(
     return b.cast(y, x.dtype), *statistics
 
 
-@lowers("LpNormalization")
+@lowers("LpNormalization", traits=Traits(needs_float32=True))
 def lp_norm(b: Builder, x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     """A vector of zeros stays one."""
     if p not in (1, 2):

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from onnx2cann.plugin import Builder, Decline, Tensor, lowers
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Tensor
 
 
 @lowers("npu::GroupPoints")

@@ -28,11 +28,12 @@ from onnx2cann.lowering.reference.pooling import Windows, divisors, pooled_shape
 from onnx2cann.lowering.rules.casts import without_halves
 from onnx2cann.lowering.rules.constants import require_table_fits
 from onnx2cann.passes.fusions.unpooling import plane_starts
+from onnx2cann.passes.traits import Selection, Traits
 
 Axes = Sequence[Windows]
 
 
-@lowers("MaxPool")
+@lowers("MaxPool", traits=Traits(optional_outputs=True, selection=Selection.IN_WINDOWS, ascend_types=("MaxPoolV3",)))
 def max_pool(
     b: Builder,
     x: Tensor,

@@ -9,7 +9,8 @@ import numpy as np
 from onnx2cann.lowering.build.attributes import checked_axis
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.guards import require
-from onnx2cann.lowering.build.registry import Sizes, lowers
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.build.rule import Sizes
 from onnx2cann.lowering.ir.dtypes import BOOL, FLOATS, I64, U64, DType
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.sizes import at_most, low, maximum, minimum
@@ -17,6 +18,7 @@ from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.reductions import Amax, Amin, ArgMax, ArgMin, Cumsum, Mean, ProdDim, ReduceSum
 from onnx2cann.lowering.ops.topk import Topk
 from onnx2cann.lowering.rules.casts import in_full_precision, without_halves
+from onnx2cann.passes.traits import Selection, Traits
 
 # Reduces a tensor that has elements over some axes, in rising order. The result may keep or drop them.
 Reducer = Callable[[Builder, Tensor, list[int]], Tensor]
@@ -37,11 +39,11 @@ def _from_sort_keys(b: Builder, keys: Tensor, dtype: DType) -> Tensor:
     return b.cast(b.lower("BitwiseXor", keys, -(2**63)), U64) if dtype == U64 else keys
 
 
-def _reduces(op: str, *, of_nothing: float) -> Callable[[Reducer], Reducer]:
+def _reduces(op: str, *, of_nothing: float, needs_float32: bool = False) -> Callable[[Reducer], Reducer]:
     """Registers the rule for a Reduce operator, which deals with the inputs and attributes that all share."""
 
     def register(reducer: Reducer) -> Reducer:
-        @lowers(op)
+        @lowers(op, traits=Traits(needs_float32=needs_float32))
         def rule(
             b: Builder, x: Tensor, axes: Array | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
         ) -> Tensor:
@@ -73,7 +75,7 @@ def _nearest(value: float, dtype: DType) -> float:
 # aclnn takes an empty list of dims to mean all of them, so no call may be made with one.
 
 
-@_reduces("ReduceSum", of_nothing=0)
+@_reduces("ReduceSum", of_nothing=0, needs_float32=True)
 def _sum(b: Builder, x: Tensor, axes: list[int]) -> Tensor:
     return b.call(ReduceSum(x, axes, True, x.dtype)) if axes else x
 
@@ -98,7 +100,7 @@ def _mean(b: Builder, x: Tensor, axes: list[int]) -> Tensor:
     return b.cast(b.lower("Div", total, x.size // total.size), x.dtype)
 
 
-@_reduces("ReduceProd", of_nothing=1)
+@_reduces("ReduceProd", of_nothing=1, needs_float32=True)
 def _product(b: Builder, x: Tensor, axes: list[int]) -> Tensor:
     """aclnn multiplies along one axis, so the axes are merged where the first of them stands."""
     if not axes:
@@ -108,14 +110,14 @@ def _product(b: Builder, x: Tensor, axes: list[int]) -> Tensor:
     return b.call(ProdDim(b.reshape(x.permute([*before, *axes, *after]), lengths), 1, True, x.dtype))
 
 
-@_reduces("ReduceL2", of_nothing=0)
+@_reduces("ReduceL2", of_nothing=0, needs_float32=True)
 def _euclidean_norm(b: Builder, x: Tensor, axes: list[int]) -> Tensor:
     """ONNX's function body would overflow float16 squares, and take a float64 root in float32."""
     wide = in_full_precision(b, x)
     return b.cast(b.lower("Sqrt", _sum(b, b.lower("Mul", wide, wide), axes)), x.dtype)
 
 
-@_reduces("ReduceLogSumExp", of_nothing=-math.inf)
+@_reduces("ReduceLogSumExp", of_nothing=-math.inf, needs_float32=True)
 def _log_sum_exp(b: Builder, x: Tensor, axes: list[int]) -> Tensor:
     """Shifted by the maximum; ONNX's function body counts on float64 not to overflow."""
     wide = in_full_precision(b, x)
@@ -147,7 +149,7 @@ def hardmax(b: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
     return b.cast(b.lower("Equal", b.call(ArgMax(x, axis, True)), positions), x.dtype)
 
 
-@lowers("TopK")
+@lowers("TopK", traits=Traits(selection=Selection.ALONG_AXIS))
 def top_k(b: Builder, x: Tensor, k: Sizes, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Sequence[Tensor]:
     """`sorted=0` allows any order, so the sorted one serves."""
     axis = checked_axis(axis, x.rank)
@@ -160,12 +162,12 @@ def top_k(b: Builder, x: Tensor, k: Sizes, *, axis: int = -1, largest: int = 1, 
     return _from_sort_keys(b, keys, x.dtype), indices
 
 
-@lowers("CumSum")
+@lowers("CumSum", traits=Traits(needs_float32=True))
 def running_sum(b: Builder, x: Tensor, axis: Array, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     return b.call(Cumsum(x, checked_axis(axis.item(), x.rank), bool(exclusive), bool(reverse)))
 
 
-@lowers("CumProd")
+@lowers("CumProd", traits=Traits(needs_float32=True))
 def running_product(b: Builder, x: Tensor, axis: Array, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
     wide, dim = without_halves(b, x), checked_axis(axis.item(), x.rank)
     return b.cast(_scan(b, wide, dim, partial(b.lower, "Mul"), 1, bool(exclusive), bool(reverse)), x.dtype)

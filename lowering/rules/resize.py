@@ -12,7 +12,8 @@ import numpy as np
 from onnx2cann.lowering.build.attributes import checked_axes, choose
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.guards import as_length
-from onnx2cann.lowering.build.registry import NeedsConstant, Sizes, lowers
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.build.rule import NeedsConstant, Sizes
 from onnx2cann.lowering.ir.dtypes import F32, FLOATS, short_name
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.sizes import Undecided, are_static
@@ -20,6 +21,7 @@ from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.reference.taps import LINEAR, Taps, cubic
 from onnx2cann.lowering.rules.resize_at_run_time import resize_at_run_time
 from onnx2cann.lowering.rules.resize_strategies import resample
+from onnx2cann.passes.traits import Traits
 
 MAX_LENGTH = 2**24  # beyond it, float32 cannot tell positions apart
 TIE = 1e-6  # a position this near a half counts as a tie
@@ -77,7 +79,7 @@ _COMMON_SCALES: dict[str, Callable[[Array], np.float32] | None] = {
 }
 
 
-@lowers("Resize")
+@lowers("Resize", traits=Traits(coordinate_inputs=(1,)))
 def resize(
     b: Builder,
     x: Tensor,

@@ -15,6 +15,7 @@ from onnx2cann.lowering.ir.sizes import high
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.roi_align import RoiAlign, RoiAlignV2
 from onnx2cann.lowering.reference.roi_align import SPARE_SAMPLES
+from onnx2cann.passes.traits import Traits
 
 _ALIGNED = {"half_pixel": True, "output_half_pixel": False}
 _COMBINE = {"avg": "Add", "max": "Max"}
@@ -28,7 +29,7 @@ class _Taps(NamedTuple):
     weights: Tensor
 
 
-@lowers("RoiAlign")
+@lowers("RoiAlign", traits=Traits(coordinate_inputs=(1,)))
 def roi_align(
     b: Builder,
     x: Tensor,

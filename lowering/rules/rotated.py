@@ -2,14 +2,18 @@
 
 import numpy as np
 
+from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.guards import conform
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.rotated import NMSRotated, RotatedOverlaps
-from onnx2cann.plugin import Builder, Decline, Tensor, lowers
+from onnx2cann.passes.traits import Traits
 
 _F32 = np.dtype(np.float32)
 
 
-@lowers("npu::NPURotatedIou", "NPURotatedIou")
+@lowers("npu::NPURotatedIou", "NPURotatedIou", traits=Traits(coordinate_inputs=(0, 1)))
 def rotated_iou(
     b: Builder,
     boxes: Tensor,
@@ -30,7 +34,7 @@ def rotated_iou(
     return _overlaps(b, boxes, others, trans, over_union=True)
 
 
-@lowers("npu::NPURotatedOverlaps", "NPURotatedOverlaps")
+@lowers("npu::NPURotatedOverlaps", "NPURotatedOverlaps", traits=Traits(coordinate_inputs=(0, 1)))
 def rotated_overlaps(b: Builder, boxes: Tensor, others: Tensor, *, trans: int = 0) -> Tensor:
     return _overlaps(b, boxes, others, trans, over_union=False)
 
@@ -53,7 +57,7 @@ def _overlaps(b: Builder, boxes: Tensor, others: Tensor, trans: int, over_union:
     return b.cast(b.call(RotatedOverlaps(centred(boxes), centred(others), True, over_union)), boxes.dtype)
 
 
-@lowers("mmdeploy::NMSRotated")
+@lowers("mmdeploy::NMSRotated", traits=Traits(coordinate_inputs=(0,)))
 def nms_rotated(
     b: Builder, boxes: Tensor, scores: Tensor, *more: Tensor, iou_threshold: float, score_threshold: float | None = None
 ) -> Tensor:

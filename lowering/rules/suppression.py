@@ -2,16 +2,18 @@
 
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.guards import conform
-from onnx2cann.lowering.build.registry import Sizes, lowers
+from onnx2cann.lowering.build.registry import FALLBACK, lowers
+from onnx2cann.lowering.build.rule import Sizes
 from onnx2cann.lowering.ir.dtypes import F32, I64
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.sizes import are_static, high, low, maximum, minimum
 from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.padded_suppression import PaddedSuppression
 from onnx2cann.lowering.ops.suppression import NonMaxSuppression
+from onnx2cann.passes.traits import Traits
 
 
-@lowers("NonMaxSuppression")
+@lowers("NonMaxSuppression", traits=Traits(coordinate_inputs=(0,)))
 def on_the_device(
     b: Builder,
     boxes: Tensor,
@@ -45,7 +47,7 @@ def on_the_device(
     return b.lower("Compress", b.cast(rows, I64), used, axis=0)
 
 
-@lowers("NonMaxSuppression")
+@lowers("NonMaxSuppression", priority=FALLBACK)
 def on_the_host(
     b: Builder,
     boxes: Tensor,

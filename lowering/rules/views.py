@@ -6,15 +6,17 @@ from math import prod
 from onnx2cann.lowering.build.attributes import checked_axes, checked_axis, integers
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.guards import as_length, broadcast, require
-from onnx2cann.lowering.build.registry import NeedsConstant, Sizes, lowers
+from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.build.rule import NeedsConstant, Sizes
 from onnx2cann.lowering.declare.parameters import Ints
 from onnx2cann.lowering.ir.dtypes import I32
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.sizes import UNBOUNDED, Dim, at_most, equal, high, if_positive, low, maximum, minimum
 from onnx2cann.lowering.ir.tensor import Array, Tensor, broadcast_shapes
+from onnx2cann.passes.traits import Traits
 
 
-@lowers("Reshape")
+@lowers("Reshape", traits=Traits(moves_data=True))
 def reshape(b: Builder, x: Tensor, shape: Sizes, *, allowzero: int = 0) -> Tensor:
     """A length of 0 copies the input's, unless `allowzero`; one length may be -1, for whatever is left."""
     asked = integers(shape)
@@ -30,13 +32,13 @@ def reshape(b: Builder, x: Tensor, shape: Sizes, *, allowzero: int = 0) -> Tenso
     return b.reshape(x, lengths)
 
 
-@lowers("Flatten")
+@lowers("Flatten", traits=Traits(moves_data=True))
 def flatten(b: Builder, x: Tensor, *, axis: int = 1) -> Tensor:
     axis = axis if axis == x.rank else checked_axis(axis, x.rank)
     return b.reshape(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))
 
 
-@lowers("Squeeze")
+@lowers("Squeeze", traits=Traits(moves_data=True))
 def squeeze(b: Builder, x: Tensor, axes: Array | None = None) -> Tensor:
     if axes is None or not axes.size:
         if any(isinstance(length, Dim) and low(length) <= 1 for length in x.shape):
@@ -51,7 +53,7 @@ def squeeze(b: Builder, x: Tensor, axes: Array | None = None) -> Tensor:
     return b.reshape(x, [length for axis, length in enumerate(x.shape) if axis not in dropped])
 
 
-@lowers("Unsqueeze")
+@lowers("Unsqueeze", traits=Traits(moves_data=True))
 def unsqueeze(b: Builder, x: Tensor, axes: Array) -> Tensor:
     shape = list(x.shape)
     for axis in sorted(checked_axes(integers(axes), x.rank + axes.size)):
@@ -59,18 +61,18 @@ def unsqueeze(b: Builder, x: Tensor, axes: Array) -> Tensor:
     return b.reshape(x, shape)
 
 
-@lowers("Transpose")
+@lowers("Transpose", traits=Traits(moves_data=True))
 def transpose(b: Builder, x: Tensor, *, perm: Ints | None = None) -> Tensor:
     return x.permute(range(x.rank)[::-1] if perm is None else perm)
 
 
-@lowers("Expand")
+@lowers("Expand", traits=Traits(moves_data=True))
 def expand(b: Builder, x: Tensor, shape: Sizes) -> Tensor:
     """Either side may broadcast: a 1 in `shape` keeps the input's length."""
     return broadcast(b, x, broadcast_shapes(x.shape, tuple(as_length(b, n) for n in integers(shape))))
 
 
-@lowers("Slice")
+@lowers("Slice", traits=Traits(moves_data=True))
 def slice_(
     b: Builder, x: Tensor, starts: Sizes, ends: Sizes, axes: Array | None = None, steps: Array | None = None
 ) -> Tensor:
@@ -91,7 +93,7 @@ def slice_(
     return x
 
 
-@lowers("Split")
+@lowers("Split", traits=Traits(moves_data=True))
 def split(
     b: Builder, x: Tensor, split: Sizes | None = None, *, axis: int = 0, num_outputs: int = 0, outputs: int
 ) -> list[Tensor]:
@@ -107,7 +109,7 @@ def split(
     return [x.slice(axis, end - n, end) for n, end in zip(lengths, accumulate(lengths))]
 
 
-@lowers("Dropout")
+@lowers("Dropout", traits=Traits(moves_data=True, optional_outputs=True))
 def dropout(
     b: Builder, x: Tensor, ratio: Tensor | None = None, training_mode: Array | None = None, *, seed: int = 0
 ) -> tuple[Tensor, Tensor]:
@@ -123,7 +125,7 @@ def dropout(
 _DEPTH_ORDERS = {"DCR": "yxc", "CRD": "cyx"}
 
 
-@lowers("DepthToSpace", "SpaceToDepth")
+@lowers("DepthToSpace", "SpaceToDepth", traits=Traits(moves_data=True))
 def move_blocks(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR", op_type: str) -> Tensor:
     """Splits the axes, permutes them and merges them again, which takes one copy."""
     if x.rank != 4 or blocksize < 1 or mode not in _DEPTH_ORDERS:

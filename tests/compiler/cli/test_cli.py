@@ -10,6 +10,7 @@ from PIL import Image
 
 from onnx2cann.compiler.cli import typed
 from onnx2cann.lowering.build import registry
+from onnx2cann.lowering.build.rule import Rule
 from onnx2cann.models import segnet
 from onnx2cann.models.scene import scene_for
 from tests.support import assert_close, oracle, parse_model
@@ -56,7 +57,7 @@ def test_inspect_shows_the_unpooling_chain_and_both_levels(cli):
 
 def test_a_wrong_lowering_makes_compare_fail(cli, monkeypatch):
     assert cli("compare", "m.onnx").status == 0
-    monkeypatch.setitem(registry.all_rules(), "Relu", [registry.Rule(lambda b, x: b.lower("LeakyRelu", x, alpha=0.01))])
+    monkeypatch.setitem(registry.all_rules(), "Relu", [Rule(lambda b, x: b.lower("LeakyRelu", x, alpha=0.01))])
     result = cli("compare", "m.onnx", "--json", "result.json")
     assert result.status == 1 and "FAIL" in result.out
     assert json.loads(Path("result.json").read_text())["passed"] is False
