@@ -168,10 +168,11 @@ def compare(
     """Judge the compiled model against onnxruntime."""
     from onnx2cann.compiler.cli.comparing import comparing
     from onnx2cann.compiler.cli.verdict import show_report
+    from onnx2cann.compiler.compare.report import report_on
     from onnx2cann.compiler.files import write_text
 
     with comparing(model, flags, pictures, judging, against) as comparison:
-        report = comparison.report(with_msprobe=bool(json_file or csv_file or page))
+        report = report_on(comparison, with_msprobe=bool(json_file or csv_file or page))
     if json_file:
         write_text(_not_over(model, json_file), json.dumps(report.to_dict(), indent=1))
     if csv_file:

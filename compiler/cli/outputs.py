@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from onnx2cann.compiler.cli.tables import print_table
-from onnx2cann.compiler.data.arrays import for_the_runner
 from onnx2cann.compiler.data.sample import Sample
+from onnx2cann.compiler.emit.runner_files import for_the_runner
 from onnx2cann.compiler.files import file_stem, writing
 from onnx2cann.lowering.ir.dtypes import BF16, widened
 from onnx2cann.lowering.ir.tensor import Array, TensorType

@@ -1,6 +1,5 @@
 """A whole comparison: every sample, then the layers of the worst one."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
@@ -9,55 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from onnx2cann.compiler.arguments import as_numbers, as_path, refuse
 from onnx2cann.compiler.compare.judge import Judge, Outcome, RemoteJudge, measure, try_sample
-from onnx2cann.compiler.compare.layers import Layer, compare_layers, first_to_go_wrong
-from onnx2cann.compiler.compare.reach import within_reach
-from onnx2cann.compiler.compare.report import Report
+from onnx2cann.compiler.compare.layers import Layer, compare_layers
 from onnx2cann.compiler.compare.tasks.base import Task
 from onnx2cann.compiler.compare.tasks.recognise import recognise_task
 from onnx2cann.compiler.compare.verdict import Verdict, reach_verdict
 from onnx2cann.compiler.data.images import Preprocessing
 from onnx2cann.compiler.data.sample import Sample, random_sample
 from onnx2cann.compiler.data.sets import Inputs, Sources, list_samples
-from onnx2cann.compiler.emit.write import NO_INPUT_STEM
+from onnx2cann.compiler.emit.runner_files import NO_INPUT_STEM
 from onnx2cann.compiler.options import Options
-from onnx2cann.compiler.pipeline import build
 from onnx2cann.compiler.run.feeds import match_feeds
 from onnx2cann.errors import Error
-from onnx2cann.passes.read.load import ModelSource, load_model
 
 _RUINED = 0.5  # a sample that has lost this share of its boxes, or of a Dice, fails the whole set
 Progress = Callable[[Iterable[Any], int], Iterable[Any]]  # wraps the results of that many samples
-
-
-def compare(
-    model: ModelSource,
-    inputs: Inputs | None = None,
-    *,
-    task: str = "auto",
-    against: str | os.PathLike[str] | None = None,
-    tolerance: float | None = None,
-    executor: Executor | None = None,
-    letterbox: bool = False,
-    scale: float | None = None,
-    mean: Sequence[float] = (0,),
-    std: Sequence[float] = (1,),
-    bgr: bool = False,
-    **options: Any,
-) -> Report:
-    """Compiles the model with `options`, those of `compile`, and judges it against onnxruntime on the original.
-
-    `inputs` is arrays or files by input name, a file, a folder, or a list of these; seeded random data if absent.
-    `against` is a folder of a board's output files, to be judged in place of the simulator's. `executor` spreads
-    the samples over threads, processes or a cluster that sees the same files.
-    """
-    file, compiled_with = within_reach(load_model(model)), Options.named(options)
-    judge = Judge(file, build(file, compiled_with), None if against is None else as_path("against", against))
-    if not isinstance(scale, Real | None):
-        refuse("scale", scale, "a number")
-    preprocessing = Preprocessing(letterbox, scale, as_numbers("mean", mean), as_numbers("std", std), bgr)
-    return Comparison(judge, compiled_with, inputs, preprocessing, task, tolerance, executor).report()
 
 
 @dataclass
@@ -145,11 +110,3 @@ class Comparison:
         return compare_layers(
             judge.model, judge.module, variant, feeds, judge.choices, margin, judge.board, with_msprobe
         )
-
-    def report(self, with_msprobe: bool = True) -> Report:
-        """msprobe's metrics take as long as all the rest, and the terminal does not show them."""
-        layers = self.layers(with_msprobe)
-        if self.verdict.passed:
-            return Report(self, layers, None)
-        outputs = list(self.judge.module.routine.outputs)
-        return Report(self, layers, first_to_go_wrong(self.judge.model, layers, outputs, self.standard.rounding))

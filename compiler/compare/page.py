@@ -1,21 +1,17 @@
 """A comparison as one offline HTML page."""
 
-from __future__ import annotations
-
 import base64
 import io
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from onnx2cann.compiler.compare.comparison import Comparison
 from onnx2cann.compiler.data.images import channel_axis
 from onnx2cann.compiler.data.sample import Sample
 from onnx2cann.compiler.view.pages import render
-
-if TYPE_CHECKING:
-    from onnx2cann.compiler.compare.comparison import Comparison
 
 _PICTURES, _PICTURE_WIDTH = 4, 560
 _LOWEST_DECADE, _HIGHEST_DECADE = -8, 1

@@ -1,25 +1,21 @@
 """The result of a comparison, as data and as files."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math
 import os
 from dataclasses import asdict
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from onnx2cann.compiler.arguments import as_path
-from onnx2cann.compiler.compare.layers import Layer
+from onnx2cann.compiler.compare.comparison import Comparison
+from onnx2cann.compiler.compare.layers import Layer, first_to_go_wrong
 from onnx2cann.compiler.compare.oracle import ORACLE_VERSION
 from onnx2cann.compiler.compare.page import render_page
 from onnx2cann.compiler.files import write_text
 from onnx2cann.compiler.keep_list import read_keep_list
 from onnx2cann.errors import printable
-
-if TYPE_CHECKING:
-    from onnx2cann.compiler.compare.comparison import Comparison
 
 
 class Report:
@@ -91,6 +87,15 @@ class Report:
         results = {"detection": "boxes", "segmentation": "masks", "classification": "classes"}
         extent = f", as far as {stops[0]}" if (stops := self._comparison.judge.model.stops_before) else ""
         return f"PASS: the {results[task.name] if task else 'outputs'} match onnxruntime's{extent}"
+
+
+def report_on(comparison: Comparison, with_msprobe: bool = True) -> Report:
+    """msprobe's metrics take as long as all the rest, and the terminal does not show them."""
+    layers, judge = comparison.layers(with_msprobe), comparison.judge
+    if comparison.verdict.passed:
+        return Report(comparison, layers, None)
+    outputs = list(judge.module.routine.outputs)
+    return Report(comparison, layers, first_to_go_wrong(judge.model, layers, outputs, comparison.standard.rounding))
 
 
 def _plain(item: Any) -> Any:

@@ -26,11 +26,6 @@ def read_numpy(path: Path) -> dict[str, Array]:
         raise Error(f"cannot read {path}: {cause}", "save a numeric array with numpy.save") from None
 
 
-def for_the_runner(array: Array) -> Array:
-    """As the emitted runner reads a .npy file: in C order, and bfloat16, which has no name there, as two bytes."""
-    return np.asarray(array.view("V2") if array.dtype == BF16 else array, order="C")
-
-
 def read_raw(path: Path, types: list[TensorType]) -> Array:
     """A .bin file as the first of `types` that has its size."""
     try:

@@ -13,7 +13,6 @@ from onnx2cann.compiler.module import Module
 from onnx2cann.compiler.store.layout import weight_chunks
 from onnx2cann.errors import Error
 
-NO_INPUT_STEM = "pure_infer_data"  # of the runner's outputs, when it is given no input and uses zeros
 MANIFEST = ".onnx2cann.json"  # the checksum of each file as it was emitted
 Chunks = Iterable[bytes | memoryview]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from onnx2cann.compiler.data.arrays import for_the_runner
-from onnx2cann.compiler.emit.write import NO_INPUT_STEM, emit_project
+from onnx2cann.compiler.emit.runner_files import NO_INPUT_STEM, for_the_runner
+from onnx2cann.compiler.emit.write import emit_project
 from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.run.host.build import cached_build, run_compiler
 from onnx2cann.compiler.run.host.toolkit import host_toolkit, installed_toolkit, libraries
