@@ -10,6 +10,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import onnx2cann
+from onnx2cann.lowering.declare.run_time import at_bounds, l0_chain
 from onnx2cann.lowering.ir.dtypes import BF16, FLOATS
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.target.chips import DEFAULT_CHIP, ONE_OF_EACH_FAMILY
@@ -99,8 +100,8 @@ def assert_matches_onnxruntime(model, feeds=None, tolerance=1e-5, **options):
 def calls_of(program):
     module = program._module
     for call in (calls := module.variants[0].routine.calls):
-        call.op.at_bounds().validate(module.chip)
-        call.op.chain(module.chip)
+        at_bounds(call.op).validate(module.chip)
+        l0_chain(call.op, module.chip)
     return calls
 
 

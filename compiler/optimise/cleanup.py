@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
+from onnx2cann.lowering.declare.run_time import defined_sizes, run_time_sizes
 from onnx2cann.lowering.ir.sizes import symbols_of
 from onnx2cann.lowering.ir.tensor import Buffer, Storage
 from onnx2cann.lowering.ops.host import Bookkeeping
@@ -20,10 +21,12 @@ def remove_dead_calls(routine: Routine) -> None:
         before = len(kept)
         for call in reversed(routine.calls):
             op = call.op
-            is_needed = any(y.buffer in buffers for y in op.outputs) or not symbols.isdisjoint(symbols_of(op.defines))
+            is_needed = any(y.buffer in buffers for y in op.outputs) or not symbols.isdisjoint(
+                symbols_of(defined_sizes(op))
+            )
             if call not in kept and (is_needed or (isinstance(op, Bookkeeping) and op.has_effect)):
                 buffers.update(x.buffer for x in op.inputs)
-                symbols.update(symbols_of(op.run_time_sizes))
+                symbols.update(symbols_of(run_time_sizes(op)))
                 kept.add(call)
         if not has_loops or len(kept) == before:  # a loop's calls may need what later ones write
             break

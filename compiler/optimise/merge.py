@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from math import prod
 
+from onnx2cann.lowering.declare.run_time import is_legal, run_time_sizes
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.ops.assembly import Cat
 from onnx2cann.lowering.ops.copies import Copy
@@ -52,7 +53,7 @@ def write_into_concats(routine: Routine, chip: Chip) -> None:
         op = call.op
         if (
             not isinstance(op, Cat)
-            or op.run_time_sizes
+            or run_time_sizes(op)
             or op.out.buffer in fixed
             or prod(op.out.shape[: op.dim]) != 1
             or not op.out.size
@@ -68,7 +69,7 @@ def write_into_concats(routine: Routine, chip: Chip) -> None:
                 homes[buffer] = slots[0]
             else:
                 copies += [Call(Copy(piece).replace(out=slot), call.nodes) for piece, slot in zip(pieces, slots)]
-        if len(copies) <= 1 and all(copy.op.is_legal(chip) for copy in copies):
+        if len(copies) <= 1 and all(is_legal(copy.op, chip) for copy in copies):
             moves.update(homes)
             calls += copies
         else:
@@ -107,7 +108,7 @@ def use_in_place_calls(routine: Routine, chip: Chip) -> None:
             and y.buffer not in shared
             and (y.is_whole_buffer or x.buffer not in varying)
             and all(other.buffer is not x.buffer for other in (*others, y))
-            and (isinstance(op, Copy) or op.replace(**{op.input_parameters[0].field: y}).is_legal(chip))
+            and (isinstance(op, Copy) or is_legal(op.replace(**{op.input_parameters[0].field: y}), chip))
         ):
             moves[x.buffer] = y
             if isinstance(op, Copy):

@@ -12,6 +12,7 @@ from onnx2cann.compiler.store import layout
 from onnx2cann.compiler.store.sizes import SizeReader
 from onnx2cann.errors import Error
 from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.declare.run_time import at_bounds
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.tensor import FORMATS, MAX_TENSOR_BYTES, Array, Buffer, Storage, Tensor
 from onnx2cann.lowering.ops.catalogue import all_apis
@@ -91,7 +92,7 @@ def _variant(stored: Any, buffers: list[Buffer], chip: Chip) -> Variant:
             raise ValueError(f"{item['op']} is unknown to this release")
         pairs = zip(api.parameters, item["args"], strict=True)
         op = Op.from_arguments(api, [layout.argument_from_json(p.c_type, word, tensor, sizes) for p, word in pairs])
-        op.at_bounds().validate(chip)
+        at_bounds(op).validate(chip)
         return Call(op, tuple(map(_text, item["nodes"])), by_name(item["values"]), _text(item["note"]))
 
     routine = Routine(by_name(stored["inputs"]), by_name(stored["outputs"]), list(map(call, stored["calls"])))

@@ -7,6 +7,7 @@ from onnx2cann.compiler.view.flow import Flow
 from onnx2cann.compiler.view.text import chain_text, time_text
 from onnx2cann.errors import printable
 from onnx2cann.lowering.declare.l0 import Step
+from onnx2cann.lowering.declare.run_time import defined_sizes, run_time_sizes
 from onnx2cann.lowering.estimate.cost import estimate
 from onnx2cann.lowering.ir.sizes import Symbol, symbols_of
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -50,18 +51,18 @@ def diagram(module: Module, level: str = "aclnn") -> list[Box]:
                 box_of[step] = add(step.unit, [step.name, origin, f"{step.type}{time}"], *reads)
             ends = [box_of[part.step] for part in cost.steps if part.step.name == "ViewCopy"]
         else:
-            result = call.op.outputs[0].type if call.op.outputs else ", ".join(map(str, call.op.run_time_sizes[:4]))
+            result = call.op.outputs[0].type if call.op.outputs else ", ".join(map(str, run_time_sizes(call.op)[:4]))
             place = "on the host" if call.op.api.on_host else f"est. {time_text(cost.seconds)}"
             size = f"{result}, {place}" if result else place
             chain = chain_text([part.step for part in cost.steps])
             add(cost.unit, [call.name, origin, size, chain], *call.op.inputs)
             ends = []
         if not call.op.inputs:  # a size flows like a tensor
-            setters = (box_of[symbol] for symbol in symbols_of(call.op.run_time_sizes) if symbol in box_of)
+            setters = (box_of[symbol] for symbol in symbols_of(run_time_sizes(call.op)) if symbol in box_of)
             boxes[-1].sources.update(dict.fromkeys(setters, True))
         if len(boxes) > 1 and not boxes[-1].sources and (isinstance(call.op, Bookkeeping) or depth):
             boxes[-1].sources[len(boxes) - 2] = True  # its place in the order is all that ties it to the rest
-        box_of.update(dict.fromkeys(symbols_of(call.op.defines), len(boxes) - 1))
+        box_of.update(dict.fromkeys(symbols_of(defined_sizes(call.op)), len(boxes) - 1))
         for index, y in enumerate(call.op.outputs):
             box_of[call, y] = ends[index] if len(ends) == len(call.op.outputs) else len(boxes) - 1
             flow.write(call, y)

@@ -13,6 +13,7 @@ from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
 from onnx2cann.errors import Error, did_you_mean, printable
 from onnx2cann.lowering.declare.l0 import Step, Unit
 from onnx2cann.lowering.declare.parameters import Role
+from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.estimate.cost import StepCost, estimate
 from onnx2cann.lowering.ir.dtypes import short_name
 from onnx2cann.lowering.ir.sizes import UNBOUNDED, Symbol
@@ -110,7 +111,7 @@ class RoutineText:
             if level == "l0":
                 costs = estimate(call.op, self._chip).steps
                 yield from (self._step(cost, [other.step for other in costs]) for cost in costs)
-            elif chain := chain_text(call.op.chain(self._chip).steps):
+            elif chain := chain_text(l0_chain(call.op, self._chip).steps):
                 yield f"      {chain}"
         yield f"  return {', '.join(map(self._operand, routine.outputs.values()))}"
         yield "}"

@@ -15,6 +15,7 @@ from onnx2cann.lowering.build.registry import no_rule_for, rules_for
 from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.declare.parameters import Role
+from onnx2cann.lowering.declare.run_time import at_bounds, defined_sizes
 from onnx2cann.lowering.estimate.cost import estimate
 from onnx2cann.lowering.ir.dtypes import BOOL, I64, DType
 from onnx2cann.lowering.ir.refusal import Decline, Refusal
@@ -76,7 +77,7 @@ class Builder:
             if any(tensor.size for tensor in results):
                 raise
             return results  # nothing to compute, so no call is needed
-        if isinstance(op, Measuring) and are_static(op.defines):
+        if isinstance(op, Measuring) and are_static(defined_sizes(op)):
             return results  # nothing can be found
         call = Call(op, self.nodes)
         self.calls.append(call)
@@ -282,7 +283,7 @@ class Builder:
 
     def _validate(self, op: Op) -> None:
         if self._checked:
-            op.at_bounds().validate(self.chip)
+            at_bounds(op).validate(self.chip)
         if self._strict and not op.api.is_listed(self.chip):
             raise Decline(
                 f"{op.api.name} is not listed for the {self.chip.family.label} ({op.source})", "drop --strict"

@@ -7,6 +7,7 @@ import numpy as np
 
 from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.declare.run_time import l0_chain, run_time_sizes
 from onnx2cann.lowering.ir.refusal import Decline, KernelFault
 from onnx2cann.lowering.ir.tensor import Array, Storage, Tensor
 from onnx2cann.lowering.ops.cube import CubeOp
@@ -36,7 +37,7 @@ class GrowthBudget:
 
 
 def is_foldable(op: Op) -> bool:
-    return all(tensor.is_constant for tensor in op.inputs) and not op.run_time_sizes
+    return all(tensor.is_constant for tensor in op.inputs) and not run_time_sizes(op)
 
 
 def _require_foldable(tensor: Tensor) -> None:
@@ -50,7 +51,7 @@ def fold(op: Op, chip: Chip, budget: GrowthBudget) -> tuple[Tensor, ...]:
         if x.size > x.buffer.size:  # it takes no memory until it is read
             _require_foldable(x)
     budget.charge(op.inputs, op.outputs)
-    steps = op.chain(chip).steps if isinstance(op, CubeOp) else []
+    steps = l0_chain(op, chip).steps if isinstance(op, CubeOp) else []
     if (products := sum(prod(step.products) for step in steps if step.products)) > MAX_FOLDED_PRODUCTS:
         raise Decline(f"a constant that takes {products} multiplications is over the limit of {MAX_FOLDED_PRODUCTS}")
     for y in (y for y in op.outputs if y.buffer.data is None):

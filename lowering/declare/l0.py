@@ -32,13 +32,15 @@ class Products(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Step:
+    """One L0 function: a kernel, or a change of layout that needs none."""
+
     name: str
     inputs: tuple[Step | Tensor, ...]
     results: tuple[TensorType, ...]
     unit: Unit
     passes: float = 0  # operations for each element of the first result
     products: Products | None = None
-    compute: Callable[..., Array] | None = None
+    compute: Callable[..., Array] | None = None  # its meaning, for the calls that are simulated step by step
     row: int = 0  # elements that must share a tile, if any
     run: int = 0  # elements that it can move at a time, if fewer than a vector
 
@@ -68,14 +70,15 @@ class Chain:
         row: int = 0,
         run: int = 0,
     ) -> Step:
-        """A kernel that does `passes` operations an output element. `out` defaults to the first input's type."""
+        """Adds a kernel of `passes` operations an output element. `out` defaults to the first input's type."""
         present = tuple(x for x in inputs if x is not None)
         out = out or present[0].type
         results = (out,) if isinstance(out, TensorType) else tuple(out)
-        return self._add(Step(name, present, results, unit, passes, None, compute, row, run))
+        return self._add(Step(name, present, results, unit, passes, compute=compute, row=row, run=run))
 
     def cube(self, name: str, *inputs: Operand | None, out: TensorType, products: Products) -> Step:
-        return self._add(Step(name, tuple(x for x in inputs if x is not None), (out,), Unit.CUBE, 0, products))
+        present = tuple(x for x in inputs if x is not None)
+        return self._add(Step(name, present, (out,), Unit.CUBE, products=products))
 
     def contiguous(self, x: Tensor) -> Step:
         unit = Unit.NONE if x.is_contiguous else Unit.VECTOR
@@ -86,25 +89,26 @@ class Chain:
         return self.vector("Reshape", x, out=out, unit=Unit.NONE, compute=lambda array: array.reshape(shape))
 
     def cast(self, x: Step, dtype: DType) -> Step:
-        """A Cast step, unless `x` has that type already."""
+        """Adds a Cast step, unless `x` has that type already."""
         if x.type.dtype == dtype:
             return x
         return self.vector("Cast", x, out=TensorType(dtype, x.type.shape), compute=lambda array: array.astype(dtype))
 
     def view_copy(self, x: Operand, out: Tensor) -> Step:
-        """Free for a contiguous `out`, at which the kernel is pointed, unless the chip needs a copy."""
-        free = out.is_contiguous and isinstance(x, Step) and self.chip.writes_directly(out.end == out.buffer.size)
+        """Adds the copy of a result into `out`. It is free if the chip can point the kernel at `out` itself."""
+        ends_its_storage = out.end == out.buffer.size
+        free = out.is_contiguous and isinstance(x, Step) and self.chip.writes_directly(ends_its_storage)
         unit = Unit.NONE if free else Unit.VECTOR
         return self.vector("ViewCopy", x, out=out.type, unit=unit, compute=lambda array: array)
 
     def run(self, arrays: Mapping[Tensor, Array]) -> Array:
         """Executes the steps, each of which must have its `compute`. An output that is read starts as zeros."""
-        known: dict[Operand, Array] = dict(arrays.items())
+        values: dict[Operand, Array] = dict(arrays.items())
         for step in self.steps:
             assert step.compute is not None
-            inputs = [known[x] if x in known else np.zeros(x.type.shape, x.type.dtype) for x in step.inputs]
-            known[step] = step.compute(*inputs)
-        return known[self.steps[-1]]
+            inputs = [values[x] if x in values else np.zeros(x.type.static_shape, x.type.dtype) for x in step.inputs]
+            values[step] = step.compute(*inputs)
+        return values[self.steps[-1]]
 
     def _add(self, step: Step) -> Step:
         self.steps.append(step)

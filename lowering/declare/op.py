@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform, get_origin
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain
 from onnx2cann.lowering.declare.parameters import Marker, Parameter, Role, c_name, result, updated
 from onnx2cann.lowering.ir.dtypes import F16, saturated, widened
-from onnx2cann.lowering.ir.refusal import Refusal, Status
-from onnx2cann.lowering.ir.sizes import Dim, are_static, high
+from onnx2cann.lowering.ir.refusal import Status
+from onnx2cann.lowering.ir.sizes import always_empty
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.target.chips import NO_FAMILY, Chip, Family
 
@@ -31,7 +31,7 @@ class Api:
 
     @property
     def on_host(self) -> bool:
-        """Whether it is a step of our own runtime, and no aclnn function."""
+        """Whether it is a function of our own runtime, and no aclnn function."""
         return self.name.startswith("host.")
 
     def is_listed(self, chip: Chip) -> bool:
@@ -52,7 +52,11 @@ APIS: dict[str, Api] = {}
 
 @dataclass_transform(field_specifiers=(c_name, result, updated), eq_default=False)
 class Op:
-    """One call. Its annotated fields are the C parameters in order; a redeclared field moves to the end."""
+    """One call. Its annotated fields are the C parameters in order; a redeclared field moves to the end.
+
+    `infer` and `caveat` may see run-time sizes. `check`, `expand` and `simulate` see a call in which numbers have
+    replaced them: run_time.py makes it.
+    """
 
     parameters: ClassVar[dict[str, Parameter]] = {}
     input_parameters: ClassVar[tuple[Parameter, ...]]
@@ -65,12 +69,11 @@ class Op:
     passes: ClassVar[float] = 1  # its vector operations for each output element
     moves_only: ClassVar[bool] = False  # results are copies of input elements: never widened or saturated
     finds_positions: ClassVar[bool] = False  # its last result holds indices, which are never negative
-    magnifies_ties: ClassVar[bool] = False  # it is part of unpooling, where a near tie moves a value to another pixel
 
     def __init_subclass__(cls) -> None:
         cls.parameters = dict(cls.parameters)
         for field, annotation in inspect.get_annotations(cls, eval_str=True).items():
-            if getattr(annotation, "__origin__", annotation) is not ClassVar:
+            if ClassVar not in (annotation, get_origin(annotation)):
                 cls.parameters.pop(field, None)
                 cls.parameters[field] = Parameter.declared(field, annotation, cls.__dict__.get(field, Marker()))
         tensors = [parameter for parameter in cls.parameters.values() if parameter.holds_tensors]
@@ -88,15 +91,15 @@ class Op:
     # What a declaration defines.
 
     def check(self, c: Checks) -> None:
-        """The vendor's parameter checks and documented limits, in the vendor's order."""
+        """Applies the vendor's parameter checks and documented limits, in the vendor's order."""
         raise NotImplementedError
 
     def infer(self) -> TensorType | Sequence[TensorType | None]:
-        """The type of each result, or None for an optional one left out. By default, the first input's."""
+        """Returns the type of each result, or None for an optional one left out. By default, the first input's."""
         return self.inputs[0].type
 
     def expand(self, l0: Chain) -> None:
-        """The L0 steps. By default one vector kernel, between Contiguous and ViewCopy."""
+        """Records the L0 steps. By default one vector kernel, between Contiguous and ViewCopy."""
         inputs = [l0.contiguous(tensor) for tensor in self.inputs]
         types = [tensor.type for tensor in self.outputs]
         step = l0.vector(self.kernel or type(self).__name__, *inputs, out=types, passes=self.passes)
@@ -104,17 +107,17 @@ class Op:
             l0.view_copy(step, tensor)
 
     def simulate(self, *arrays: Any, **unused: Any) -> Any:
-        """The meaning, in NumPy: an array for each input tensor in, and one for each result out."""
+        """Computes the meaning in NumPy. It takes an array for each input tensor and returns one for each result."""
         raise NotImplementedError
 
     def execute(self, chip: Chip, arrays: Sequence[Any]) -> Any:
-        """`simulate` as the chip computes it: half-precision inputs are widened, to be rounded once, later."""
+        """Runs `simulate` as the chip computes: half-precision inputs are widened, to be rounded once, later."""
         if self.moves_only:
             return self.simulate(*arrays)
         return self.simulate(*(widened(a) if isinstance(a, np.ndarray) else a for a in arrays))
 
     def caveat(self, chip: Chip) -> str | None:
-        """What users must be told about this call on this chip, continuing "N calls of aclnnName ..."."""
+        """Returns what users must be told about this call on this chip, continuing "N calls of aclnnName ..."."""
         return None
 
     # What follows from it.
@@ -129,50 +132,27 @@ class Op:
 
     @property
     def api(self) -> Api:
-        """The function to call: the in-place twin if the result is the first input."""
+        """The function to call, which is the in-place twin if the result is the first input."""
         twin = self.in_place_api
-        if twin and getattr(self, self.output_parameters[0].field) == getattr(self, twin.parameters[0].field):
-            return twin
-        return self.plain_api
+        if twin is None:
+            return self.plain_api
+        out = getattr(self, self.output_parameters[0].field)
+        first = getattr(self, twin.parameters[0].field)
+        return twin if out == first else self.plain_api
 
     @property
     def arguments(self) -> list[tuple[Parameter, Any]]:
         return [(parameter, getattr(self, parameter.field)) for parameter in self.api.parameters]
 
     @property
-    def run_time_sizes(self) -> list[int]:
-        numbers = [n for x in (*self.inputs, *self.outputs) for n in x.sizes]
-        for argument in vars(self).values():
-            numbers += argument if isinstance(argument, tuple) else [argument]
-        return [] if are_static(numbers) else [number for number in numbers if isinstance(number, Dim)]
-
-    @property
-    def defines(self) -> tuple[int, ...]:
-        """The variables that it sets."""
-        return ()
-
-    @property
     def synchronises(self) -> bool:
         """Whether the host waits for the device here."""
         return False
 
-    def with_sizes(self, value: Callable[[int], int]) -> Self:
-        """The call that it is when each run-time size has that value, and those that it sets their largest."""
-
-        def number(n: Any) -> Any:
-            return n if not isinstance(n, Dim) else high(n) if n in self.defines else value(n)
-
-        numbers = {f: tuple(map(number, a)) if isinstance(a, tuple) else number(a) for f, a in vars(self).items()}
-        return self.replace(**numbers).map_tensors(lambda x: x if x.is_static else x.with_sizes(number))
-
-    def at_bounds(self) -> Self:
-        """The call with every size at its bound, which is what is checked and estimated at compile time."""
-        if not self.output_parameters or not self.run_time_sizes:
-            return self
-        op = self.with_sizes(high)
-        pairs = ((p.field, getattr(op, p.field), type) for p, type in zip(op.output_parameters, op.result_types()))
-        fitted = {f: Tensor.dense(y.buffer, t.shape).with_format(y.format) for f, y, t in pairs if t and y.type != t}
-        return op.replace(**fitted)
+    @property
+    def writes_nothing(self) -> bool:
+        """Whether every result is empty in every run. aclnn returns at once from such a call."""
+        return all(always_empty(tensor.shape) for tensor in self.outputs)
 
     def overwrites(self, x: Tensor) -> bool:
         """Whether `x` is passed as a parameter that the function both reads and writes."""
@@ -195,9 +175,11 @@ class Op:
     def map_tensors(self, change: Callable[[Tensor], Tensor]) -> Self:
         changes: dict[str, Any] = {}
         for parameter in (*self.input_parameters, *self.output_parameters):
-            if (argument := getattr(self, parameter.field)) is not None:
-                single = isinstance(argument, Tensor)
-                changes[parameter.field] = change(argument) if single else tuple(map(change, argument))
+            argument = getattr(self, parameter.field)
+            if isinstance(argument, Tensor):
+                changes[parameter.field] = change(argument)
+            elif argument is not None:
+                changes[parameter.field] = tuple(map(change, argument))
         return self.replace(**changes)
 
     def result_types(self) -> Sequence[TensorType | None]:
@@ -205,8 +187,11 @@ class Op:
         return (types,) if isinstance(types, TensorType) else types
 
     def result_format(self, type: TensorType) -> str:
-        """A result of the first input's rank carries that input's format."""
-        return next((x.format for x in self.inputs[:1] if x.rank == len(type.shape)), "ND")
+        """Returns the format of a result: that of the first input, if their ranks are equal."""
+        inputs = self.inputs
+        if inputs and inputs[0].rank == len(type.shape):
+            return inputs[0].format
+        return "ND"
 
     def holds(self, given: TensorType, needed: TensorType | None) -> bool:
         """Whether a tensor that is given for a result can take it."""
@@ -214,44 +199,47 @@ class Op:
 
     def validate(self, chip: Chip) -> None:
         """Raises the Refusal that GetWorkspaceSize would return on this chip."""
-        c = Checks(self, chip)
-        for parameter, argument in self.arguments:
-            if argument is None and not parameter.nullable:
+        passed = [(tensor, p) for p in self.parameters.values() if p.holds_tensors for tensor in p.tensors(self)]
+        names = {id(tensor): parameter.name for tensor, parameter in passed}
+        if len(names) < len(passed):
+            # One tensor is passed twice. With an equal copy in each place, a refusal names the right parameter.
+            return self.map_tensors(replace).validate(chip)
+        api = self.api
+        c = Checks(api.name, self.source, chip, names)
+        for parameter in api.parameters:
+            if getattr(self, parameter.field) is None and not parameter.nullable:
                 c.refuse(f"needs '{parameter.name}', got a null pointer", status=Status.NULL_POINTER)
         self.check(c)
         for parameter in self.input_parameters:
             if parameter.dense:
-                c.contiguous(parameter.field)
+                c.contiguous(*parameter.tensors(self))
         for parameter, expected in zip(self.output_parameters, self.result_types()):
             for tensor in parameter.tensors(self):
                 if not self.holds(tensor.type, expected):
                     c.refuse(f"writes {expected} to '{parameter.name}', which is {tensor.type}")
 
-    def is_legal(self, chip: Chip) -> bool:
-        try:
-            self.at_bounds().validate(chip)
-        except Refusal:
-            return False
-        return True
-
-    def chain(self, chip: Chip) -> Chain:
-        l0 = Chain(chip)
-        if any(tensor.size for tensor in self.outputs):  # aclnn returns at once from an empty call
-            self.at_bounds().expand(l0)
-        return l0
-
     def arrays(self, view: Callable[[Tensor], Array]) -> list[Any]:
-        """What `execute` takes."""
-        arguments = (getattr(self, parameter.field) for parameter in self.input_parameters)
-        return [a and (view(a) if isinstance(a, Tensor) else list(map(view, a))) for a in arguments]
+        """Returns what `execute` takes: for each input parameter an array, a list of them, or None."""
+        arrays: list[Array | list[Array] | None] = []
+        for parameter in self.input_parameters:
+            argument = getattr(self, parameter.field)
+            if argument is None:
+                arrays.append(None)
+            elif isinstance(argument, Tensor):
+                arrays.append(view(argument))
+            else:
+                arrays.append([view(tensor) for tensor in argument])
+        return arrays
 
     def run(self, chip: Chip, view: Callable[[Tensor], Array]) -> None:
         """Computes the results and rounds them into the memory that `view` gives for each tensor."""
-        if not any(tensor.size for tensor in self.outputs):
+        if self.writes_nothing:
             return
         with np.errstate(all="ignore"):
             results = self.execute(chip, self.arrays(view))
-            for parameter, array in zip(self.output_parameters, results if isinstance(results, tuple) else [results]):
+            if not isinstance(results, tuple):
+                results = (results,)
+            for parameter, array in zip(self.output_parameters, results):
                 for tensor in parameter.tensors(self):
                     saturates = chip.saturates and tensor.dtype == F16 and not self.moves_only
                     np.copyto(view(tensor), saturated(array) if saturates else array, casting="unsafe")

@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from onnx2cann.lowering.ir.dtypes import DType
-from onnx2cann.lowering.ir.sizes import as_size
+from onnx2cann.lowering.ir.sizes import Size, as_size
 from onnx2cann.lowering.ir.tensor import Tensor
 
 Tensors = Sequence[Tensor]
 Ints = Sequence[int]
+SizeArray = Sequence[Size]  # like `Size` in place of `int`, it says that a rule may pass run-time sizes
 Floats = Sequence[float]
 Scalar = Annotated[bool | int | float, "aclScalar"]
 Int8 = Annotated[int, "int8_t"]
@@ -23,6 +24,7 @@ C_TYPES: dict[object, str] = {
     Tensor: "aclTensor*",
     Tensors: "aclTensorList*",
     Ints: "aclIntArray*",
+    SizeArray: "aclIntArray*",
     Floats: "aclFloatArray*",
     Scalar: "aclScalar*",
     DType: "aclDataType",
@@ -30,18 +32,20 @@ C_TYPES: dict[object, str] = {
     Int8: "int8_t",
     Int32: "int32_t",
     int: "int64_t",
+    Size: "int64_t",
     Float32: "float",
     float: "double",
     str: "char*",
 }
 _NULLABLE = {Tensor | None: Tensor, Ints | None: Ints, Floats | None: Floats, Scalar | None: Scalar}
-_PLAIN: dict[str, Any] = {
+_TO_BUILT_IN: dict[str, Any] = {
     "aclTensorList*": tuple,
     "aclIntArray*": lambda items: tuple(map(as_size, items)),
     "aclFloatArray*": lambda items: tuple(float(np.float32(item)) for item in items),
     "aclScalar*": lambda number: number.item() if hasattr(number, "item") else number,
     "bool": bool,
-    **dict.fromkeys(("int8_t", "int32_t"), int),
+    "int8_t": int,
+    "int32_t": int,
     "int64_t": as_size,
     "float": lambda number: float(np.float32(number)),
     "double": float,
@@ -80,8 +84,10 @@ def updated(name: str = "") -> Any:
 
 @dataclass(frozen=True)
 class Parameter:
-    field: str
-    name: str
+    """One C parameter."""
+
+    field: str  # its name in the declaration
+    name: str  # its name in C
     c_type: str
     nullable: bool
     role: Role
@@ -99,11 +105,13 @@ class Parameter:
         return self.c_type in ("aclTensor*", "aclTensorList*")
 
     def plain(self, argument: Any) -> Any:
-        """The argument in built-in types, so that equal calls print and store alike."""
-        convert = _PLAIN.get(self.c_type)
+        """Returns the argument in built-in types, so that equal calls print and store alike."""
+        convert = _TO_BUILT_IN.get(self.c_type)
         return argument if argument is None or convert is None else convert(argument)
 
     def tensors(self, op: object) -> Sequence[Tensor]:
-        """The tensors that `op` passes here: none, one or a list's."""
+        """Returns the tensors that `op` passes here: none, one or a list's."""
         argument = getattr(op, self.field)
-        return (argument,) if isinstance(argument, Tensor) else argument or ()
+        if isinstance(argument, Tensor):
+            return (argument,)
+        return argument or ()

@@ -5,6 +5,7 @@ from math import prod
 
 from onnx2cann.lowering.declare.l0 import Step, Unit
 from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.declare.run_time import at_bounds, l0_chain
 from onnx2cann.lowering.estimate.tiling import VECTOR_BYTES, Tiling, Untileable, tile
 from onnx2cann.lowering.ir.tensor import Storage, Tensor
 from onnx2cann.lowering.target.chips import Chip
@@ -70,8 +71,8 @@ class CallCost:
 
 
 def estimate(op: Op, chip: Chip) -> CallCost:
-    op = op.at_bounds()
-    steps = [_step_cost(step, chip) for step in op.chain(chip).steps]
+    op = at_bounds(op)
+    steps = [_step_cost(step, chip) for step in l0_chain(op, chip).steps]
     cube = sum(cost.compute_seconds for cost in steps if cost.step.unit is Unit.CUBE)
     rates = {True: chip.memory_bandwidth, False: chip.l2_bandwidth}
     memory = sum(x.nbytes / rates[_comes_from_outside(x)] for x in (*op.inputs, *op.outputs))

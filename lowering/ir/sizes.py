@@ -1,17 +1,20 @@
 """Sizes that are known only at run time, and their bounds.
 
-A `Dim` goes wherever a shape has an `int`, so that rules are written once. Its arithmetic gives a plain `int`
-whenever that is what is left. `==` asks whether two sizes are always equal. `<` answers if the bounds decide it,
-and otherwise declines the rule that asked.
+A `Size` is an `int` or a `Dim`, so that one rule serves both kinds of shape. Arithmetic on a `Dim` gives a plain
+`int` whenever that is what is left. There are three ways to compare sizes:
+
+- `always_equal`, `same_shape`, `always_empty`, `low` and `high` say what holds in every run, and never raise.
+- `<` and its kin answer if the bounds decide it, and otherwise decline the rule that asked.
+- `less`, `at_most` and `equal` leave the question to the run: the answer is itself a size, 1 or 0.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, NoReturn, SupportsInt
+from typing import NoReturn, SupportsInt
 
 from onnx2cann.lowering.ir.refusal import Decline, KernelFault
 
@@ -26,6 +29,8 @@ ARITIES = {"": 0, "min": 2, "max": 2, "floor_div": 2, "if_positive": 3}
 
 
 class Undecided(Decline):
+    """A rule asked at compile time for something that only a run knows."""
+
     def __init__(self) -> None:
         super().__init__(
             "this form of it needs a size at compile time that depends on the data",
@@ -35,7 +40,7 @@ class Undecided(Decline):
 
 @dataclass(eq=False)
 class Symbol:
-    """A variable that a step of the program sets, or one of FUNCTIONS of other sizes."""
+    """A variable that a call of the program sets, or one of FUNCTIONS of other sizes."""
 
     low: int
     high: int
@@ -43,11 +48,14 @@ class Symbol:
     operands: Shape = ()
     name: str = "n"
     serial: int = field(default_factory=count().__next__)
-    derived: dict[object, Symbol] = field(default_factory=dict, repr=False)  # so that equal formulas are one symbol
+    derived: dict[Hashable, Symbol] = field(default_factory=dict, repr=False)  # so that equal formulas are one symbol
 
     @property
     def formula(self) -> str:
-        return self.function and f"{self.function}({', '.join(map(str, self.operands))})"
+        """The function applied to its operands, as text. It is empty for a variable."""
+        if not self.function:
+            return ""
+        return f"{self.function}({', '.join(map(str, self.operands))})"
 
 
 Product = tuple[Symbol, ...]
@@ -56,23 +64,23 @@ Product = tuple[Symbol, ...]
 class Dim:
     """A sum of products of symbols."""
 
-    terms: dict[Product, int]
+    terms: dict[Product, int]  # the factor of each product; the empty product holds the constant
     low: int
     high: int
 
     @staticmethod
     def of(terms: Mapping[Product, int]) -> Size:
+        """Returns the sum of the terms, which is an `int` if the bounds leave it only one value."""
         kept = {product: factor for product, factor in terms.items() if factor}
         low = high = 0
         for product, factor in kept.items():
-            ends = [factor]
-            for symbol in product:
-                ends = [end * bound for end in (min(ends), max(ends)) for bound in (symbol.low, symbol.high)]
-            low, high = low + min(ends), high + max(ends)
+            least, most = _term_bounds(product, factor)
+            low += least
+            high += most
         if low == high:
             return low
         dim = Dim()
-        dim.terms = dict(sorted(kept.items(), key=lambda term: (not term[0], [s.serial for s in term[0]])))
+        dim.terms = {product: kept[product] for product in sorted(kept, key=_term_order)}
         dim.low, dim.high = low, high
         return dim
 
@@ -122,10 +130,10 @@ class Dim:
         return hash(tuple(self.terms.items()))
 
     def __lt__(self, other: Size) -> bool:
-        return bool(int(less(self, other)))
+        return static(less(self, other)) == 1
 
     def __gt__(self, other: Size) -> bool:
-        return bool(int(less(other, self)))
+        return static(less(other, self)) == 1
 
     def __le__(self, other: Size) -> bool:
         return not self > other
@@ -137,7 +145,7 @@ class Dim:
         raise Undecided
 
     def spelled(self, number: Callable[[int], str]) -> Iterator[list[str]]:
-        """The factors of each term, without a needless 1."""
+        """Yields the factors of each term as text, without a needless 1."""
         for product, factor in self.terms.items():
             names = [symbol.name for symbol in product]
             yield names if factor == 1 and names else [number(factor), *names]
@@ -160,12 +168,12 @@ def always_equal(a: Size, b: Size) -> bool:
 
 def same_shape(a: Sequence[Size], b: Sequence[Size]) -> bool:
     """Whether two shapes are equal in every run."""
-    return len(a) == len(b) and all(map(always_equal, a, b))
+    return a is b or (len(a) == len(b) and all(map(always_equal, a, b)))
 
 
 def always_empty(shape: Sequence[Size]) -> bool:
     """Whether a tensor of this shape has no elements in any run."""
-    return any(not isinstance(length, Dim) and length == 0 for length in shape)
+    return 0 in [length for length in shape if not isinstance(length, Dim)]
 
 
 def static(size: Size) -> int:
@@ -175,12 +183,23 @@ def static(size: Size) -> int:
     return size
 
 
+def static_sizes(sizes: Iterable[Size]) -> StaticShape:
+    """The sizes as numbers. Declines the rule that asks, if only a run knows one of them."""
+    return tuple(map(static, sizes))
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
 def as_size(number: SupportsInt | Dim) -> Size:
     return number if isinstance(number, Dim) else int(number)
 
 
 def as_sizes(numbers: Sequence[SupportsInt | Dim]) -> Shape:
-    return tuple(map(int if are_static(numbers) else as_size, numbers))
+    if are_static(numbers):
+        return tuple(map(int, numbers))
+    return tuple(map(as_size, numbers))
 
 
 def are_static(sizes: Iterable[object]) -> bool:
@@ -200,30 +219,40 @@ def variable(lowest: int, highest: int) -> Size:
 
 
 def is_variable(size: Size) -> bool:
-    return any(not symbol.function and size == Dim.of({(symbol,): 1}) for symbol in symbols_of([size]))
+    """Whether the size is one variable alone, and no formula."""
+    variables = [symbol for symbol in symbols_of([size]) if not symbol.function]
+    return any(always_equal(size, Dim.of({(symbol,): 1})) for symbol in variables)
 
 
 def minimum(a: Size, b: Size) -> Size:
-    if high(a - b) <= 0 or low(a - b) >= 0:
-        return a if high(a - b) <= 0 else b
+    difference = a - b
+    if high(difference) <= 0:
+        return a
+    if low(difference) >= 0:
+        return b
     return _derived("min", (a, b), min(low(a), low(b)), min(high(a), high(b)))
 
 
 def maximum(a: Size, b: Size) -> Size:
-    if high(a - b) <= 0 or low(a - b) >= 0:
-        return b if high(a - b) <= 0 else a
+    difference = a - b
+    if high(difference) <= 0:
+        return b
+    if low(difference) >= 0:
+        return a
     return _derived("max", (a, b), max(low(a), low(b)), max(high(a), high(b)))
 
 
 def if_positive(test: Size, then: Size, otherwise: Size) -> Size:
-    if low(test) > 0 or high(test) <= 0 or then == otherwise:
-        return then if low(test) > 0 else otherwise
-    bounds = min(low(then), low(otherwise)), max(high(then), high(otherwise))
-    return _derived("if_positive", (test, then, otherwise), *bounds)
+    if low(test) > 0:
+        return then
+    if high(test) <= 0 or always_equal(then, otherwise):
+        return otherwise
+    lowest, highest = min(low(then), low(otherwise)), max(high(then), high(otherwise))
+    return _derived("if_positive", (test, then, otherwise), lowest, highest)
 
 
 def less(a: Size, b: Size) -> Size:
-    """1 or 0, as are the other truth values."""
+    """Returns a size that is 1 in the runs where a < b, and 0 in the others. `at_most` and `equal` do likewise."""
     return if_positive(as_size(b - a), 1, 0)
 
 
@@ -235,19 +264,40 @@ def equal(a: Size, b: Size) -> Size:
     return if_positive(abs(a - b), 0, 1)
 
 
+def _term_bounds(product: Product, factor: int) -> tuple[int, int]:
+    """Returns the least and the greatest value of `factor` times the symbols."""
+    least = most = factor
+    for symbol in product:
+        extremes = (least * symbol.low, least * symbol.high, most * symbol.low, most * symbol.high)
+        least, most = min(extremes), max(extremes)
+    return least, most
+
+
+def _term_order(product: Product) -> tuple[bool, list[int]]:
+    """Sorts terms by the age of their symbols, with the constant last."""
+    is_constant = not product
+    return is_constant, [symbol.serial for symbol in product]
+
+
 def _floor_div(a: Size, b: Size) -> Size:
-    divisor, scale = next(iter(_terms(b).items()))
-    for product, factor in _terms(a).items():  # takes out each term that `b` divides
-        if scale and Counter(divisor) <= Counter(product):
-            part = Dim.of({tuple((Counter(product) - Counter(divisor)).elements()): factor // scale})
-            if (rest := a - part * b) == 0:
-                return part
-            if len(_terms(rest)) < len(_terms(a)):
-                return part + rest // b
+    """Takes out each term of `a` that `b` divides. What is left becomes a symbol."""
+    divisor_symbols, divisor_factor = next(iter(_terms(b).items()))
+    for product, factor in _terms(a).items():
+        if divisor_factor != 0 and Counter(divisor_symbols) <= Counter(product):
+            other_symbols = tuple((Counter(product) - Counter(divisor_symbols)).elements())
+            quotient = Dim.of({other_symbols: factor // divisor_factor})
+            remainder = a - quotient * b
+            if always_equal(remainder, 0):
+                return quotient
+            if len(_terms(remainder)) < len(_terms(a)):
+                return quotient + remainder // b
     if low(b) < 0:
-        return _derived("floor_div", (a, b), -(most := max(abs(low(a)), abs(high(a)))), most)
-    ends = [n // max(d, 1) for n in (low(a), high(a)) for d in (low(b), high(b))] + [0] * (low(b) == 0)
-    return _derived("floor_div", (a, b), min(ends), max(ends))
+        largest = max(abs(low(a)), abs(high(a)))
+        return _derived("floor_div", (a, b), -largest, largest)
+    extremes = [dividend // max(divisor, 1) for dividend in (low(a), high(a)) for divisor in (low(b), high(b))]
+    if low(b) == 0:
+        extremes.append(0)  # what FUNCTIONS gives for a division by 0
+    return _derived("floor_div", (a, b), min(extremes), max(extremes))
 
 
 def _terms(size: Size) -> dict[Product, int]:
@@ -255,17 +305,21 @@ def _terms(size: Size) -> dict[Product, int]:
 
 
 def _derived(function: str, operands: Shape, lowest: int, highest: int) -> Size:
-    newest = max((s for size in operands for product in _terms(size) for s in product), key=lambda s: s.serial)
-    symbol = Symbol(lowest, highest, function, tuple(map(as_size, operands)))
-    return Dim.of({(newest.derived.setdefault((function, symbol.operands), symbol),): 1})
+    """Returns the symbol for a function of sizes. The newest symbol among the operands remembers it."""
+    used = [symbol for size in operands for product in _terms(size) for symbol in product]
+    newest = max(used, key=lambda symbol: symbol.serial)
+    formula = (function, *(tuple(_terms(size).items()) for size in operands))
+    symbol = newest.derived.setdefault(formula, Symbol(lowest, highest, function, as_sizes(operands)))
+    return Dim.of({(symbol,): 1})
 
 
-def symbols_of(sizes: Iterable[Any]) -> list[Symbol]:
-    """Every symbol that the sizes depend on, each after those that its formula uses."""
+def symbols_of(sizes: Iterable[object]) -> list[Symbol]:
+    """Returns every symbol that the sizes depend on, each after those that its formula uses."""
     found: set[Symbol] = set()
     pending = list(sizes)
     while pending:
-        if isinstance(size := pending.pop(), Dim):
+        size = pending.pop()
+        if isinstance(size, Dim):
             new = {symbol for product in size.terms for symbol in product} - found
             found |= new
             pending += [operand for symbol in new for operand in symbol.operands]

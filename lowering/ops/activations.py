@@ -22,10 +22,10 @@ class Relu(Unary):
     dtypes = (*CORE_FLOATS, I8, U8, I32, I64)
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", *self.dtypes, also=self.more_dtypes)
-        c.same_dtype("x out")
-        c.rank("x out")
-        c.same_shape("x out")
+        c.dtype(self.x, *self.dtypes, also=self.more_dtypes)
+        c.same_dtype(self.x, self.out)
+        c.rank([self.x, self.out])
+        c.same_shape(self.x, self.out)
 
     def expand(self, l0: Chain) -> None:
         if self.x.dtype != U8:
@@ -61,11 +61,11 @@ class Prelu(Unary):
     passes = 3
 
     def check(self, c: Checks) -> None:
-        c.dtype("x weight out", *self.dtypes, also=self.more_dtypes)
-        c.same_dtype("x weight")
-        c.rank("x weight out")
-        c.same_shape("x out")
-        c.format("out", self.x.format)
+        c.dtype([self.x, self.weight, self.out], *self.dtypes, also=self.more_dtypes)
+        c.same_dtype(self.x, self.weight)
+        c.rank([self.x, self.weight, self.out])
+        c.same_shape(self.x, self.out)
+        c.format(self.out, self.x.format)
         channels = self.x.shape[1] if self.x.rank > 1 else 1
         c.require(self.weight.size in (1, channels), f"needs 1 or {channels} weights, got {self.weight.size}")
 
@@ -165,7 +165,6 @@ class GeluV2(Elementwise):
     approximate: int
     out: Tensor = result("y")
 
-    operands = "x"
     dtypes = CORE_FLOATS
     passes = 12
 

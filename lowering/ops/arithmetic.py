@@ -223,7 +223,7 @@ class FmodTensor(Binary):
 
     def check(self, c: Checks) -> None:
         super().check(c)
-        c.same_shape("x out")
+        c.same_shape(self.x, self.out)
 
 
 @elementwise("ops-math/math/floor_mod", F310B, header="remainder")

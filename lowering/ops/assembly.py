@@ -8,7 +8,7 @@ import numpy as np
 from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain, Step
 from onnx2cann.lowering.declare.op import Op, aclnn
-from onnx2cann.lowering.declare.parameters import Ints, Scalar, Tensors, c_name, result
+from onnx2cann.lowering.declare.parameters import Ints, Scalar, SizeArray, Tensors, c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, INTEGERS, SIGNED, U8, U16, U32, U64
 from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor, TensorType
 from onnx2cann.lowering.target.chips import F310B, F310P, F950, SINCE_A2
@@ -42,15 +42,15 @@ class Cat(Op):
 
     def check(self, c: Checks) -> None:
         first = self.tensors[0]
-        c.dtype("tensors out", *MOVABLE, also={SINCE_A2 | F310B: [BF16], F950: _WIDE_UNSIGNED})
-        c.same_dtype("tensors out")
-        c.format("tensors out", first.format)
-        c.rank("tensors", 1)
+        c.dtype([*self.tensors, self.out], *MOVABLE, also={SINCE_A2 | F310B: [BF16], F950: _WIDE_UNSIGNED})
+        c.same_dtype(*self.tensors, self.out)
+        c.format([*self.tensors, self.out], first.format)
+        c.rank(self.tensors, 1)
         check_dim(c, self.dim, first)
         for x in self.tensors:
             if x.rank != first.rank or off_axis(x.shape, self.dim) != off_axis(first.shape, self.dim):
                 c.refuse(f"needs shapes that differ only along 'dim', got {first.type} and {x.type}")
-        c.contiguous("out")
+        c.contiguous(self.out)
 
     def infer(self) -> TensorType:
         return self._joined([x.type for x in self.tensors])
@@ -86,16 +86,16 @@ class Repeat(Op):
     """Repeats the whole tensor along each axis. Only the form with one count an axis is declared."""
 
     x: Tensor = c_name("self")
-    repeats: Ints
+    repeats: SizeArray
     out: Tensor = result()
 
     kernel = "Tile"
     moves_only = True
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", *MOVABLE, U32, U64, also={SINCE_A2: [BF16], SINCE_A2 | F310P: [U16]})
-        c.same_dtype("x out")
-        c.rank("x")
+        c.dtype(self.x, *MOVABLE, U32, U64, also={SINCE_A2: [BF16], SINCE_A2 | F310P: [U16]})
+        c.same_dtype(self.x, self.out)
+        c.rank(self.x)
         c.require(len(self.repeats) == self.x.rank, f"needs a count for each axis of {self.x.type}")
         c.require(min(self.repeats, default=0) >= 0, f"takes no negative count, got {list(self.repeats)}")
         # The kernel has room for 8 axes, and repeating one takes two.
@@ -125,7 +125,7 @@ class ConstantPadNd(Op):
     """Surrounds the tensor with `value`. Negative pads, which crop, are not declared: a view does that."""
 
     x: Tensor = c_name("self")
-    pad: Ints
+    pad: SizeArray
     value: Scalar
     out: Tensor = result()
 
@@ -133,11 +133,11 @@ class ConstantPadNd(Op):
     moves_only = True
 
     def check(self, c: Checks) -> None:
-        c.same_dtype("x out")
-        c.dtype("x", F16, F32, F64, BOOL, *INTEGERS, also={SINCE_A2: [BF16]})
+        c.same_dtype(self.x, self.out)
+        c.dtype(self.x, F16, F32, F64, BOOL, *INTEGERS, also={SINCE_A2: [BF16]})
         if self.x.format != "ND":
-            c.format("out", self.x.format)
-        c.rank("x")
+            c.format(self.out, self.x.format)
+        c.rank(self.x)
         fits = len(self.pad) % 2 == 0 and len(self.pad) <= 2 * self.x.rank and min(self.pad, default=0) >= 0
         c.require(fits, f"needs at most a pair of non-negative pads an axis, got {list(self.pad)} for {self.x.type}")
         emptied = 0 in self.out.shape[self.x.rank - len(self.pad) // 2 :]
@@ -156,7 +156,7 @@ class BorderPad2d(Op):
     """Pads the last two axes from the tensor's own elements, by (left, right, top, bottom)."""
 
     x: Tensor = c_name("self")
-    padding: Ints
+    padding: SizeArray
     out: Tensor = result()
 
     mode: ClassVar[Literal["reflect", "edge"]]
@@ -164,8 +164,8 @@ class BorderPad2d(Op):
 
     def check(self, c: Checks) -> None:
         """The limit on the pads is in the source for reflection, and on the page for both."""
-        c.format("out", self.x.format)
-        c.rank("x", 3, 4)
+        c.format(self.out, self.x.format)
+        c.rank(self.x, 3, 4)
         c.require(len(self.padding) == 4, f"needs 4 pads, got {len(self.padding)}")
         *_, height, width = self.x.shape
         fits = all(0 <= pad < length for pad, length in zip(self.padding, (width, width, height, height)))
@@ -187,7 +187,7 @@ class ReflectionPad2d(BorderPad2d):
     mode = "reflect"
 
     def check(self, c: Checks) -> None:
-        c.dtype("x out", *MOVABLE, also={SINCE_A2: [BF16], F950: _WIDE_UNSIGNED})
+        c.dtype([self.x, self.out], *MOVABLE, also={SINCE_A2: [BF16], F950: _WIDE_UNSIGNED})
         super().check(c)
 
 
@@ -199,5 +199,5 @@ class ReplicationPad2d(BorderPad2d):
     mode = "edge"
 
     def check(self, c: Checks) -> None:
-        c.dtype("x out", F16, F32, F64, *SIGNED, U8, also={SINCE_A2: [BF16], F950: [BOOL, *_WIDE_UNSIGNED]})
+        c.dtype([self.x, self.out], F16, F32, F64, *SIGNED, U8, also={SINCE_A2: [BF16], F950: [BOOL, *_WIDE_UNSIGNED]})
         super().check(c)

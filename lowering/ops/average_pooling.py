@@ -46,8 +46,8 @@ class AvgPool2d(AveragingPool):
         return self._axes(self.kernel_size, self.strides, (1, 1), self.paddings, self.paddings, self.ceil_mode)
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, also={~(F310P | F910): [F32], SINCE_A2: [BF16]})
-        c.format("x out", "NCHW")
+        c.dtype(self.x, F16, also={~(F310P | F910): [F32], SINCE_A2: [BF16]})
+        c.format([self.x, self.out], "NCHW")
         self._check_windows(c, self.kernel_size, self.strides, self.paddings)
         c.require(self.x.size, "takes no empty input")
         c.require(self.cube_math_type == 0, f"is declared only for cubeMathType 0, got {self.cube_math_type}")
@@ -94,7 +94,7 @@ class AvgPool3d(AveragingPool):
         return self._axes(self.kernel_size, self.stride, (1, 1, 1), self.padding, self.padding, self.ceil_mode)
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, also={SINCE_A2: [BF16]})
+        c.dtype(self.x, F16, F32, also={SINCE_A2: [BF16]})
         self._check_windows(c, self.kernel_size, self.stride, self.padding)
         fits = all(windows.kernel <= windows.length for windows in self.axes)
         c.require(fits, f"needs a kernel no larger than the input, got {list(self.kernel_size)} for {self.x.type}")
@@ -118,10 +118,10 @@ class GlobalAveragePool(Op):
     out: Tensor = result()
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, F64, also={SINCE_A2: [BF16]})
-        c.format("x", "ND", "NCHW", "NCDHW")
-        c.format("out", self.x.format)
-        c.rank("x", 4, 8)
+        c.dtype(self.x, F16, F32, F64, also={SINCE_A2: [BF16]})
+        c.format(self.x, "ND", "NCHW", "NCDHW")
+        c.format(self.out, self.x.format)
+        c.rank(self.x, 4, 8)
 
     def infer(self) -> TensorType:
         return TensorType(self.x.dtype, self.x.shape[:2] + (1,) * (self.x.rank - 2))

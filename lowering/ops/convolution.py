@@ -72,11 +72,11 @@ class Convolution(CubeOp):
     def check(self, c: Checks) -> None:
         if self.transposed and self.output_padding is None:
             c.refuse("needs 'outputPadding' when transposed, got a null pointer", status=Status.NULL_POINTER)
-        c.dtype("bias x weight out", F16, F32, also={SINCE_A2 | F310B: [BF16]})
-        c.same_dtype("x weight bias")
+        c.dtype([self.bias, self.x, self.weight, self.out], F16, F32, also={SINCE_A2 | F310B: [BF16]})
+        c.same_dtype(self.x, self.weight, self.bias)
         self._check_ranks(c)
-        c.format("x weight out", self.x.channels_first().format)
-        c.format("bias", "ND", "NCL", "NCHW", "NCDHW")
+        c.format([self.x, self.weight, self.out], self.x.channels_first().format)
+        c.format(self.bias, "ND", "NCL", "NCHW", "NCDHW")
         self._check_values(c)
         if self.x.size == 0 or self.weight.size == 0:
             c.require(self.out.size == 0, "needs an empty output for an empty input or weight")
@@ -88,8 +88,8 @@ class Convolution(CubeOp):
         self._check_documented_limits(c)
 
     def _check_ranks(self, c: Checks) -> None:
-        c.rank("x", 3, 5)
-        c.rank("weight out", self.x.rank, self.x.rank)
+        c.rank(self.x, 3, 5)
+        c.rank([self.weight, self.out], self.x.rank, self.x.rank)
         if self.bias and self.bias.shape != (self.out_channels,):
             c.refuse(f"needs a bias of shape [{self.out_channels}], got {list(self.bias.shape)}")
         arrays = {"stride": self.stride, "dilation": self.dilation, "padding": self.padding}

@@ -21,8 +21,8 @@ class Copy(Op):
     moves_only = True
 
     def check(self, c: Checks) -> None:
-        c.dtype("out src", F16, F32, F64, BOOL, *INTEGERS, also={SINCE_A2: [BF16]})
-        c.rank("out src")
+        c.dtype([self.out, self.src], F16, F32, F64, BOOL, *INTEGERS, also={SINCE_A2: [BF16]})
+        c.rank([self.out, self.src])
 
     def expand(self, l0: Chain) -> None:
         l0.view_copy(self.src if self.src.is_contiguous else l0.contiguous(self.src), self.out)
@@ -40,9 +40,9 @@ class Cast(Op):
     out: Tensor = result()
 
     def check(self, c: Checks) -> None:
-        c.dtype("x out", F16, F32, F64, BOOL, *INTEGERS, also={SINCE_A2: [BF16]})
-        c.format("out", self.x.format)
-        c.rank("x")
+        c.dtype([self.x, self.out], F16, F32, F64, BOOL, *INTEGERS, also={SINCE_A2: [BF16]})
+        c.format(self.out, self.x.format)
+        c.rank(self.x)
 
     def infer(self) -> TensorType:
         return TensorType(self.dtype, self.x.shape)

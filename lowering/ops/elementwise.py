@@ -13,6 +13,7 @@ from onnx2cann.lowering.declare.l0 import Chain, Unit
 from onnx2cann.lowering.declare.op import Declaration, InPlace, Op, aclnn
 from onnx2cann.lowering.declare.parameters import c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64, SIGNED, U8, DType
+from onnx2cann.lowering.ir.sizes import same_shape
 from onnx2cann.lowering.ir.tensor import Shape, Tensor, TensorType, broadcast_shapes
 from onnx2cann.lowering.target.chips import F310B, F310P, NO_FAMILY, SINCE_A2, Family
 
@@ -47,7 +48,7 @@ def elementwise(
 def common_shape(tensors: Sequence[Tensor]) -> Shape:
     """The shape to which all the tensors broadcast."""
     shape = tensors[0].shape
-    if all(x.shape in (shape, ()) for x in tensors):
+    if all(x.rank == 0 or same_shape(x.shape, shape) for x in tensors):
         return shape
     return broadcast_shapes(*(x.shape for x in tensors))
 
@@ -55,7 +56,6 @@ def common_shape(tensors: Sequence[Tensor]) -> Shape:
 class Elementwise(Op):
     """One kernel over inputs that broadcast."""
 
-    operands: ClassVar[str]  # the fields that share one of `dtypes`
     dtypes: ClassVar[Sequence[DType]] = IEEE_FLOATS
     more_dtypes: ClassVar[Mapping[Family, Sequence[DType]]] = {SINCE_A2: [BF16]}
     lowest_rank: ClassVar[int] = 0
@@ -63,14 +63,20 @@ class Elementwise(Op):
     strided_out: ClassVar[bool] = True  # whether the plain function's page offers it
     function: ClassVar[np.ufunc]  # the meaning, unless `simulate` is overridden
 
+    @property
+    def operands(self) -> list[Tensor]:
+        """The inputs that share one of `dtypes`."""
+        return self.inputs
+
     def check(self, c: Checks) -> None:
-        c.dtype(self.operands, *self.dtypes, also=self.more_dtypes)
-        c.same_dtype(self.operands)
+        operands = self.operands
+        c.dtype(operands, *self.dtypes, also=self.more_dtypes)
+        c.same_dtype(*operands)
         if self.keeps_format:
-            c.format("out", self.inputs[0].format)
-        c.rank(self.operands, self.lowest_rank)
+            c.format(self.outputs, self.inputs[0].format)
+        c.rank(operands, self.lowest_rank)
         if not self.strided_out and self.api is self.plain_api:
-            c.contiguous("out")
+            c.contiguous(*self.outputs)
         try:
             common_shape(self.inputs)
         except ValueError as mismatch:
@@ -96,12 +102,8 @@ class Unary(Elementwise):
     x: Tensor = c_name("self")
     out: Tensor = result()
 
-    operands = "x"
-
 
 class Binary(Elementwise):
     x: Tensor = c_name("self")
     other: Tensor
     out: Tensor = result()
-
-    operands = "x other"

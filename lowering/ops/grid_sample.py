@@ -27,12 +27,12 @@ class GridSampler(Op):
     last_mode: ClassVar[Mode]
 
     def check(self, c: Checks) -> None:
-        c.same_dtype("x grid out")
-        c.dtype("x", F16, F32, F64, also={SINCE_A2: [BF16]})
+        c.same_dtype(self.x, self.grid, self.out)
+        c.dtype(self.x, F16, F32, F64, also={SINCE_A2: [BF16]})
         mode, padding = self.interpolation_mode, self.padding_mode
         c.require(0 <= mode <= self.last_mode, f"takes an interpolationMode of 0 to {self.last_mode}, got {mode}")
         c.require(0 <= padding <= max(Padding), f"takes a paddingMode of 0 to {max(Padding)}, got {padding}")
-        c.rank("x grid out", self.spatial + 2, self.spatial + 2)
+        c.rank([self.x, self.grid, self.out], self.spatial + 2, self.spatial + 2)
         c.require(self.x.shape[0] == self.grid.shape[0], "needs one batch size for 'input' and 'grid'")
         c.require(0 < math.prod(self.x.shape[2:]) < 2**31 - 1, "needs 1 to 2^31 - 2 samples in each input channel")
         c.require(self.grid.shape[-1] == self.spatial, f"needs {self.spatial} coordinates for each point of 'grid'")
@@ -86,4 +86,4 @@ class GridSampler3D(GridSampler):
 
     def check(self, c: Checks) -> None:
         super().check(c)
-        c.format("x out", "NCDHW", "ND")
+        c.format([self.x, self.out], "NCDHW", "ND")

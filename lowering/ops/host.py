@@ -8,10 +8,11 @@ import numpy as np
 from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain
 from onnx2cann.lowering.declare.op import APIS, Api, Declaration, Op
-from onnx2cann.lowering.declare.parameters import Ints, c_name, result
+from onnx2cann.lowering.declare.parameters import SizeArray, c_name, result
+from onnx2cann.lowering.declare.run_time import DefinesSizes
 from onnx2cann.lowering.ir.dtypes import BOOL, I32, I64, DType
 from onnx2cann.lowering.ir.refusal import KernelFault
-from onnx2cann.lowering.ir.sizes import Values, is_variable
+from onnx2cann.lowering.ir.sizes import Shape, Size, Values, always_equal, is_variable, static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.target.chips import NO_FAMILY
 
@@ -29,11 +30,11 @@ def host(header: str = "host_steps.h") -> Callable[[Declaration], Declaration]:
     return register
 
 
-class HostStep(Op):
+class HostOp(Op):
     """It launches no kernel. One that touches a tensor first waits for the device, and needs that tensor dense."""
 
     def check(self, c: Checks) -> None:
-        c.contiguous(" ".join(parameter.field for parameter in self.input_parameters))
+        c.contiguous(*self.inputs)
 
     def expand(self, l0: Chain) -> None:
         pass
@@ -43,7 +44,7 @@ class HostStep(Op):
         return bool(self.inputs or self.outputs)
 
 
-class Bookkeeping(HostStep):
+class Bookkeeping(HostOp):
     """A step without results, which acts on the sizes alone."""
 
     has_effect: ClassVar[bool] = True  # other than setting its variables
@@ -55,13 +56,15 @@ class Bookkeeping(HostStep):
         pass
 
 
-class Assignment(Bookkeeping):
-    variables: Ints
+class Assignment(Bookkeeping, DefinesSizes):
+    """A host call that sets variables."""
+
+    variables: SizeArray
 
     has_effect = False
 
     @property
-    def defines(self) -> tuple[int, ...]:
+    def defined(self) -> Shape:
         return tuple(self.variables)
 
     def check(self, c: Checks) -> None:
@@ -77,8 +80,8 @@ class Read(Assignment):
 
     def check(self, c: Checks) -> None:
         super().check(c)
-        c.dtype("x", *SIZE_TYPES)
-        c.require(self.x.size == len(self.variables), "needs a variable for each element")
+        c.dtype(self.x, *SIZE_TYPES)
+        c.require(always_equal(self.x.size, len(self.variables)), "needs a variable for each element")
 
     def act(self, values: Values, view: Callable[[Tensor], Array]) -> None:
         values.set(self.variables, map(int, view(self.x).flat))
@@ -88,7 +91,7 @@ class Read(Assignment):
 class Set(Assignment):
     """All the values are computed before any variable changes."""
 
-    values: Ints
+    values: SizeArray
 
     def check(self, c: Checks) -> None:
         super().check(c)
@@ -99,30 +102,30 @@ class Set(Assignment):
 
 
 @host()
-class Write(HostStep):
+class Write(HostOp):
     """Puts sizes into a tensor."""
 
-    values: Ints
+    values: SizeArray
     dtype: DType
     out: Tensor = result()
 
     def check(self, c: Checks) -> None:
-        c.dtype("out", *SIZE_TYPES)
+        c.dtype(self.out, *SIZE_TYPES)
 
     def infer(self) -> TensorType:
         return TensorType(self.dtype, (len(self.values),))
 
     def simulate(self) -> Array:
-        return np.array([value % 2**64 for value in self.values], np.uint64).view(I64)
+        return np.array([value % 2**64 for value in static_sizes(self.values)], np.uint64).view(I64)
 
 
 @host()
 class Require(Bookkeeping):
     """Stops the run with `message`, in which {} stands for `value`, unless the condition is positive."""
 
-    condition: int
+    condition: Size
     message: str
-    value: int
+    value: Size
 
     def act(self, values: Values, view: Callable[[Tensor], Array]) -> None:
         if values(self.condition) <= 0:
@@ -132,7 +135,7 @@ class Require(Bookkeeping):
 class Block(Bookkeeping):
     """The calls up to its End run only if the condition is positive."""
 
-    condition: int
+    condition: Size
 
 
 @host()

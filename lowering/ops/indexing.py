@@ -34,7 +34,7 @@ def _places_along(dim: int, index: Array) -> tuple[Array, ...]:
 
 def _check_index_fits(c: Checks, x: Tensor, dim: int, index: Tensor) -> None:
     c.require(index.rank == x.rank, f"needs one rank for 'self' and 'index', got {x.type} and {index.type}")
-    c.rank("x", 1)
+    c.rank(x, 1)
     check_dim(c, dim, x)
     fits = _within(off_axis(index.shape, dim), off_axis(x.shape, dim))
     c.require(fits, f"needs 'index' to be no larger than 'self' off 'dim', got {index.type} for {x.type}")
@@ -60,12 +60,12 @@ class GatherV2(GatherAlongDim):
     """Picks whole slices along `dim`, whose place in the shape the axes of `index` take."""
 
     def check(self, c: Checks) -> None:
-        c.same_dtype("x out")
-        c.dtype("x", *MOVABLE, also={SINCE_A2: [BF16], F950: [U16]})
-        c.dtype("index", I32, I64)
-        c.rank("x index out", 1)
+        c.same_dtype(self.x, self.out)
+        c.dtype(self.x, *MOVABLE, also={SINCE_A2: [BF16], F950: [U16]})
+        c.dtype(self.index, I32, I64)
+        c.rank([self.x, self.index, self.out], 1)
         check_dim(c, self.dim, self.x)
-        c.contiguous("out")
+        c.contiguous(self.out)
 
     def infer(self) -> TensorType:
         return TensorType(self.x.dtype, with_lengths(self.x.shape, self.dim, *self.index.shape))
@@ -83,9 +83,9 @@ class Gather(GatherAlongDim):
     """Picks one element along `dim` for each element of `index`. This is ONNX's GatherElements."""
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, F64, BOOL, *INTEGERS, also={SINCE_A2: [BF16]})
-        c.dtype("index", I32, I64)
-        c.same_dtype("x out")
+        c.dtype(self.x, F16, F32, F64, BOOL, *INTEGERS, also={SINCE_A2: [BF16]})
+        c.dtype(self.index, I32, I64)
+        c.same_dtype(self.x, self.out)
         _check_index_fits(c, self.x, self.dim, self.index)
         c.require(self.x.shape[self.dim] or not self.index.size, "cannot pick from an axis of length 0")
 
@@ -116,11 +116,11 @@ class Gather(GatherAlongDim):
 
 
 def _check_coordinates(c: Checks, x: Tensor, indices: Tensors) -> None:
-    c.dtype("x", *MOVABLE, also={SINCE_A2: [BF16]})
-    c.dtype("indices", I32, I64)
-    c.rank("x indices", 1)
+    c.dtype(x, *MOVABLE, also={SINCE_A2: [BF16]})
+    c.dtype(indices, I32, I64)
+    c.rank([x, *indices], 1)
     c.require(1 <= len(indices) <= x.rank, f"takes 1 to {x.rank} index tensors for {x.type}, got {len(indices)}")
-    c.same_shape("indices")
+    c.same_shape(*indices)
 
 
 def _coordinates(indices: Sequence[Array], shape: Shape) -> tuple[Array, ...]:
@@ -138,10 +138,10 @@ class Index(Op):
     moves_only = True
 
     def check(self, c: Checks) -> None:
-        c.same_dtype("x out")
+        c.same_dtype(self.x, self.out)
         _check_coordinates(c, self.x, self.indices)
-        c.rank("out", 1)
-        c.contiguous("out")
+        c.rank(self.out, 1)
+        c.contiguous(self.out)
 
     def infer(self) -> TensorType:
         return TensorType(self.x.dtype, self.indices[0].shape + self.x.shape[len(self.indices) :])
@@ -173,11 +173,11 @@ class IndexPut(Op):
     MAX_INDICES: ClassVar[dict[int, int]] = {5: 54_247_424, 6: 48_611_328, 7: 44_384_256, 8: 40_861_696}  # by rank
 
     def check(self, c: Checks) -> None:
-        c.same_dtype("x values")
+        c.same_dtype(self.x, self.values)
         _check_coordinates(c, self.x, self.indices)
-        c.rank("values", 1)
+        c.rank(self.values, 1)
         if max(x.rank for x in self.inputs) > 4:
-            c.contiguous("x")
+            c.contiguous(self.x)
         shape = self.indices[0].shape + self.x.shape[len(self.indices) :]
         c.require(self.values.shape == shape, f"needs 'values' of shape {list(shape)}, got {self.values.type}")
         limit = self.MAX_INDICES.get(self.x.rank, 60_000_000)
@@ -212,9 +212,9 @@ class Scatter(Op):
     )  # by code; the others are experimental
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", *MOVABLE, also={SINCE_A2: [BF16]})
-        c.same_dtype("x src out")
-        c.dtype("index", I32, I64)
+        c.dtype(self.x, *MOVABLE, also={SINCE_A2: [BF16]})
+        c.same_dtype(self.x, self.src, self.out)
+        c.dtype(self.index, I32, I64)
         fits = _within(self.index.shape, self.src.shape)
         c.require(fits, f"needs 'index' to be no larger than 'src', got {self.index.type} and {self.src.type}")
         _check_index_fits(c, self.x, self.dim, self.index)

@@ -26,15 +26,15 @@ class Iou(Op):
     overlap: Tensor = result()
 
     def check(self, c: Checks) -> None:
-        c.same_dtype("b_boxes gt_boxes overlap")
-        c.dtype("b_boxes", F32, F16, also={SINCE_A2: [BF16]})
-        c.format("b_boxes gt_boxes overlap", "ND")
+        c.same_dtype(self.b_boxes, self.gt_boxes, self.overlap)
+        c.dtype(self.b_boxes, F32, F16, also={SINCE_A2: [BF16]})
+        c.format([self.b_boxes, self.gt_boxes, self.overlap], "ND")
         c.require(self.mode in ("iou", "iof"), f"takes the mode iou or iof, got '{self.mode}'")
         c.require(self.eps >= 0, f"needs an eps of 0 or more, got {self.eps}")
-        c.rank("b_boxes gt_boxes overlap", 2, 2)
+        c.rank([self.b_boxes, self.gt_boxes, self.overlap], 2, 2)
         c.require(self.b_boxes.shape[1] == self.gt_boxes.shape[1] == 4, "needs 4 coordinates for each box")
         if self.aligned:
-            c.same_shape("b_boxes gt_boxes")
+            c.same_shape(self.b_boxes, self.gt_boxes)
 
     def infer(self) -> TensorType:
         return TensorType(self.b_boxes.dtype, (self.b_boxes.shape[0], 1 if self.aligned else self.gt_boxes.shape[0]))

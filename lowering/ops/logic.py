@@ -134,13 +134,16 @@ class SWhere(Elementwise):
     other: Tensor
     out: Tensor = result()
 
-    operands = "x other"
     dtypes = _EVERY_TYPE
     kernel, moves_only = "SelectV2", True
 
+    @property
+    def operands(self) -> list[Tensor]:
+        return [self.x, self.other]
+
     def check(self, c: Checks) -> None:
-        c.dtype("condition", BOOL, U8)
-        c.rank("condition")
+        c.dtype(self.condition, BOOL, U8)
+        c.rank(self.condition)
         super().check(c)
 
     def simulate(self, condition: Array, x: Array, other: Array) -> Array:

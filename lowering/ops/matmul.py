@@ -40,12 +40,12 @@ class Matmul(MatrixProduct):
     cube_math_type: Int8
 
     def check(self, c: Checks) -> None:
-        c.dtype("x mat2 out", F16, F32, also={SINCE_A2: [BF16]})
-        c.same_dtype("x mat2")
+        c.dtype([self.x, self.mat2, self.out], F16, F32, also={SINCE_A2: [BF16]})
+        c.same_dtype(self.x, self.mat2)
         self.check_cube_math(c)
-        c.rank("x mat2", 1, MAX_MATMUL_RANK)
+        c.rank([self.x, self.mat2], 1, MAX_MATMUL_RANK)
         _check_product(c, self.x, self.mat2)
-        c.contiguous("out")
+        c.contiguous(self.out)
 
     def infer(self) -> TensorType:
         return product_type(self.x, self.mat2)
@@ -85,15 +85,15 @@ class Addmm(MatrixProduct):
     cube_math_type: Int8
 
     def check(self, c: Checks) -> None:
-        c.dtype("mat1 mat2 addend out", F16, F32, also={SINCE_A2: [BF16]})
-        c.same_dtype("mat1 mat2 addend")
+        c.dtype([self.mat1, self.mat2, self.addend, self.out], F16, F32, also={SINCE_A2: [BF16]})
+        c.same_dtype(self.mat1, self.mat2, self.addend)
         self.check_cube_math(c)
-        c.rank("mat1 mat2", 2, 2)
+        c.rank([self.mat1, self.mat2], 2, 2)
         _check_product(c, self.mat1, self.mat2)
-        c.rank("addend", 1, 2)
+        c.rank(self.addend, 1, 2)
         fits = all(n in (1, full) for n, full in zip(self.addend.shape[::-1], self.infer().shape[::-1]))
         c.require(fits, f"cannot broadcast 'self', {self.addend.type}, to the product, {self.infer()}")
-        c.contiguous("out")
+        c.contiguous(self.out)
 
     def infer(self) -> TensorType:
         return product_type(self.mat1, self.mat2)

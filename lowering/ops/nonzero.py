@@ -23,12 +23,12 @@ class Nonzero(Measuring):
     finds_positions = True
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, F64, BOOL, *INTEGERS, also={SINCE_A2: [BF16]})
-        c.dtype("out", I64)
-        c.rank("x out")
+        c.dtype(self.x, F16, F32, F64, BOOL, *INTEGERS, also={SINCE_A2: [BF16]})
+        c.dtype(self.out, I64)
+        c.rank([self.x, self.out])
         c.require(c.on(F950) or max(self.x.shape, default=0) < 2**31, "takes no dimension of 2^31 or more")
         c.require(self.infer().nbytes <= 2**31, f"has room for 2 GiB of positions, too few for all of {self.x.type}")
-        c.contiguous("out")
+        c.contiguous(self.out)
 
     def infer(self) -> TensorType:
         return TensorType(I64, (self.x.rank, self.x.size))

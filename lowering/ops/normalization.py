@@ -7,8 +7,9 @@ import numpy as np
 from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain
 from onnx2cann.lowering.declare.op import Op, aclnn
-from onnx2cann.lowering.declare.parameters import Ints, c_name, result
+from onnx2cann.lowering.declare.parameters import SizeArray, c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
+from onnx2cann.lowering.ir.sizes import Size
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.reductions import check_dims
 from onnx2cann.lowering.target.chips import F310B, F310P, F910, F950, SINCE_A2
@@ -33,9 +34,9 @@ class Softmax(_AlongAxis):
     kernel = "SoftmaxV2"
 
     def check(self, c: Checks) -> None:
-        c.dtype("x out", F16, F32, F64, also={SINCE_A2: [BF16]})
+        c.dtype([self.x, self.out], F16, F32, F64, also={SINCE_A2: [BF16]})
         check_dims(c, self.x, [self.dim])
-        c.rank("x")
+        c.rank(self.x)
 
     def simulate(self, x: Array) -> Array:
         powers: Array = np.exp(x - x.max(self.dim, keepdims=True))
@@ -51,8 +52,8 @@ class LogSoftmax(_AlongAxis):
 
     def check(self, c: Checks) -> None:
         check_dims(c, self.x, [self.dim])
-        c.dtype("x out", F16, F32, F64, also={SINCE_A2: [BF16]})
-        c.rank("x out", 1)
+        c.dtype([self.x, self.out], F16, F32, F64, also={SINCE_A2: [BF16]})
+        c.rank([self.x, self.out], 1)
 
     def simulate(self, x: Array) -> Array:
         shifted: Array = x - x.max(self.dim, keepdims=True)
@@ -79,9 +80,14 @@ class BatchNorm(Op):
     def check(self, c: Checks) -> None:
         c.require(not self.training, "is declared only for training=false")
         c.require(not c.on(F310B), "takes no type on this chip")
-        c.dtype("input output weight bias running_mean running_var", F16, F32, also={SINCE_A2: [BF16]})
-        c.format("input output", "NCHW")
-        c.rank("input output", 4, 4)
+        c.dtype(
+            [self.input, self.output, self.weight, self.bias, self.running_mean, self.running_var],
+            F16,
+            F32,
+            also={SINCE_A2: [BF16]},
+        )
+        c.format([self.input, self.output], "NCHW")
+        c.rank([self.input, self.output], 4, 4)
         _check_parameters(c, self.inputs[1:], self.input.shape[1:2])
 
     def infer(self) -> tuple[TensorType, None, None]:
@@ -107,9 +113,9 @@ class GroupNorm(Op):
     x: Tensor = c_name("self")
     gamma: Tensor
     beta: Tensor
-    images: int = c_name("N")
-    channels: int = c_name("C")
-    pixels: int = c_name("HxW")
+    images: Size = c_name("N")
+    channels: Size = c_name("C")
+    pixels: Size = c_name("HxW")
     group: int
     eps: float
     out: Tensor = result()
@@ -117,17 +123,17 @@ class GroupNorm(Op):
     rstd_out: Tensor = result()
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, also={SINCE_A2: [BF16]})
-        c.same_dtype("x gamma beta out mean_out rstd_out")
+        c.dtype(self.x, F16, F32, also={SINCE_A2: [BF16]})
+        c.same_dtype(self.x, self.gamma, self.beta, self.out, self.mean_out, self.rstd_out)
         divides = self.group > 0 and self.channels % self.group == 0
         c.require(divides, f"needs a group that divides C = {self.channels}, got {self.group}")
         c.require(self.eps > 0, f"needs an eps above 0, got {self.eps}")
-        c.rank("x", 2)
+        c.rank(self.x, 2)
         sizes = (*self.x.shape[:2], math.prod(self.x.shape[2:]))
         c.require((self.images, self.channels, self.pixels) == sizes, f"needs N, C and HxW to be {list(sizes)}")
         _check_parameters(c, [self.gamma, self.beta], (self.channels,))
-        c.format("out", self.x.format)
-        c.format("x", "ND", "NCL", "NCHW", "NCDHW")
+        c.format(self.out, self.x.format)
+        c.format(self.x, "ND", "NCL", "NCHW", "NCDHW")
 
     def infer(self) -> tuple[TensorType, TensorType, TensorType]:
         statistics = TensorType(self.x.dtype, (self.images, self.group))
@@ -158,7 +164,7 @@ class LayerNorm(Op):
     """Normalises over the trailing axes, then scales and shifts. Only the form with no statistics is declared."""
 
     input: Tensor
-    normalized_shape: Ints
+    normalized_shape: SizeArray
     weight: Tensor = c_name("weightOptional")
     bias: Tensor = c_name("biasOptional")
     eps: float
@@ -167,10 +173,10 @@ class LayerNorm(Op):
     rstd_out: Tensor | None = result("rstdOutOptional")
 
     def check(self, c: Checks) -> None:
-        c.dtype("input weight bias", F16, F32, also={SINCE_A2: [BF16]})
+        c.dtype([self.input, self.weight, self.bias], F16, F32, also={SINCE_A2: [BF16]})
         c.require(self.weight.dtype in (F32, self.input.dtype), "needs a weight of the input's type, or f32")
-        c.same_dtype("weight bias")
-        c.rank("input out", 1)
+        c.same_dtype(self.weight, self.bias)
+        c.rank([self.input, self.out], 1)
         shape = tuple(self.normalized_shape)
         trailing = shape and self.input.shape[-len(shape) :] == shape
         c.require(trailing, f"needs a normalizedShape that ends the input's, got {list(shape)}")

@@ -45,8 +45,8 @@ class Pool(Op):
         return list(map(Windows, self.x.shape[2:], kernel, stride, dilation, before, after, repeat(bool(ceil))))
 
     def _check_windows(self, c: Checks, *arrays: Ints, half_padded: bool = True) -> None:
-        c.format("out", self.x.format)
-        c.rank("x", self.dimensions + 2, self.dimensions + 2)
+        c.format(self.outputs[0], self.x.format)
+        c.rank(self.x, self.dimensions + 2, self.dimensions + 2)
         c.require(all(len(a) == self.dimensions for a in arrays), f"needs {self.dimensions} values in each array")
         for w in self.axes:
             c.require(min(w.kernel, w.stride, w.dilation) > 0, "needs a kernel, stride and dilation above 0")
@@ -92,7 +92,7 @@ class MaxPool(Pool):
         return self._axes(self.kernel_shape, self.strides, self.dilations, self.pads[:2], self.pads[2:], self.ceil_mode)
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, also={SINCE_A2: [F32], F950: [BF16, *SIGNED, U8, U16]})
+        c.dtype(self.x, F16, also={SINCE_A2: [F32], F950: [BF16, *SIGNED, U8, U16]})
         c.require(self.auto_pad == 0, f"takes only autoPad 0, got {self.auto_pad}")
         self._check_undilated(c)
         arrays = self.kernel_shape, self.strides, self.pads[2:], self.dilations
@@ -123,7 +123,6 @@ class IndexingPool(Pool):
     indices: Tensor = result()
 
     moves_only = True
-    magnifies_ties = True
 
     @property
     def axes(self) -> list[Windows]:
@@ -138,7 +137,7 @@ class IndexingPool(Pool):
 
     def _check_type(self, c: Checks) -> None:
         c.require(c.on(SINCE_A2), "is not available on this chip")
-        c.dtype("x", F16, F32, BF16)
+        c.dtype(self.x, F16, F32, BF16)
 
     def infer(self) -> Sequence[TensorType]:
         return self.pooled, TensorType(I32, self.pooled.shape)
@@ -167,18 +166,16 @@ class MaxPool3dWithArgmax(IndexingPool):
 
     def check(self, c: Checks) -> None:
         super().check(c)
-        c.format("indices", self.x.format)
+        c.format(self.indices, self.x.format)
 
 
 @aclnn("aclnnMaxPool2dWithMask", "aclnn_max_pool2d_with_indices.h", _ARGMAX, unlisted=F310B | F950)
 class MaxPool2dWithMask(IndexingPool):
     """The maximum of each 2D window. `indices` is a mask in a private layout, which is simulated as zeros."""
 
-    magnifies_ties = False  # nothing reads the mask
-
     def check(self, c: Checks) -> None:
         super().check(c)
-        c.contiguous("indices")
+        c.contiguous(self.indices)
         if c.on(F310P) and self.ceil_mode:
             for w in self.axes:
                 last_start = -(-(w.length + 2 * w.before - w.span) // w.stride) * w.stride
@@ -186,7 +183,7 @@ class MaxPool2dWithMask(IndexingPool):
 
     def _check_type(self, c: Checks) -> None:
         c.require(not c.on(F310B | F950), "is not available on this chip")
-        c.dtype("x", also={F310P: [F32], F910: [F16], A2 | A3: [F16, F32, BF16]})  # the 910 would round f32 to f16
+        c.dtype(self.x, also={F310P: [F32], F910: [F16], A2 | A3: [F16, F32, BF16]})  # the 910 would round f32 to f16
 
     def infer(self) -> Sequence[TensorType]:
         batch, channels, height, width = self.pooled.shape

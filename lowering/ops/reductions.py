@@ -87,9 +87,9 @@ class ReduceSum(_Reduction):
         return self.dims, self.keep_dims
 
     def check(self, c: Checks) -> None:
-        c.dtype("x out", *NUMBERS, also={SINCE_A2: [BF16]})
+        c.dtype([self.x, self.out], *NUMBERS, also={SINCE_A2: [BF16]})
         c.require(self.dtype == self.out.dtype, "needs 'dtype' to be the type of 'out'")
-        c.rank("x")
+        c.rank(self.x)
         check_dims(c, self.x, self.dims)
 
     def reduce(self, x: Array) -> Array:
@@ -112,10 +112,10 @@ class Mean(_Reduction):
         return self.dim, self.keep_dim
 
     def check(self, c: Checks) -> None:
-        c.dtype("x out", F16, F32, F64, also={SINCE_A2: [BF16]})
+        c.dtype([self.x, self.out], F16, F32, F64, also={SINCE_A2: [BF16]})
         c.require(self.dtype == self.out.dtype, "needs 'dtype' to be the type of 'out'")
         check_dims(c, self.x, self.dim)
-        c.rank("x out")
+        c.rank([self.x, self.out])
 
     def reduce(self, x: Array) -> Array:
         return np.asarray(x.sum(self.axes, _accumulator(x)) / (x.size / self.out.size))
@@ -137,9 +137,9 @@ class ProdDim(_Reduction):
         return [self.dim], self.keep_dim
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", *NUMBERS, also={SINCE_A2: [BF16]})
+        c.dtype(self.x, *NUMBERS, also={SINCE_A2: [BF16]})
         c.require(self.dtype == self.out.dtype, "needs 'dtype' to be the type of 'out'")
-        c.rank("x out")
+        c.rank([self.x, self.out])
         check_dims(c, self.x, [self.dim])
 
     def working_type(self) -> DType:
@@ -159,11 +159,11 @@ class _Extreme(_Reduction):
         return self.dim, self.keep_dim
 
     def check(self, c: Checks) -> None:
-        c.same_dtype("x out")
-        c.dtype("x", *NUMBERS, BOOL, also={SINCE_A2: [BF16]})
+        c.same_dtype(self.x, self.out)
+        c.dtype(self.x, *NUMBERS, BOOL, also={SINCE_A2: [BF16]})
         check_dims(c, self.x, self.dim)
         self.check_not_empty(c)
-        c.rank("x out")
+        c.rank([self.x, self.out])
 
     def working_type(self) -> DType:
         return F32 if self.x.dtype == BOOL else self.x.dtype
@@ -216,8 +216,8 @@ class ArgMax(_IndexOfExtreme):
     kernel = "ArgMaxV2"
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", *NUMBERS, also={SINCE_A2 | F310B: [BF16], F950: [U16]})
-        c.rank("x out")
+        c.dtype(self.x, *NUMBERS, also={SINCE_A2 | F310B: [BF16], F950: [U16]})
+        c.rank([self.x, self.out])
         check_dims(c, self.x, [self.dim])
         self.check_not_empty(c)  # the vendor returns success, and leaves `out` unwritten
 
@@ -233,8 +233,8 @@ class ArgMin(_IndexOfExtreme):
 
     def check(self, c: Checks) -> None:
         check_dims(c, self.x, [self.dim])
-        c.dtype("x", *NUMBERS, also={SINCE_A2 | F310B: [BF16]})
-        c.rank("x out", 0, 7 if c.on(F310P) and self.x.dtype in INTEGERS else 8)
+        c.dtype(self.x, *NUMBERS, also={SINCE_A2 | F310B: [BF16]})
+        c.rank([self.x, self.out], 0, 7 if c.on(F310P) and self.x.dtype in INTEGERS else 8)
         self.check_not_empty(c)
 
     def working_type(self) -> DType:
@@ -257,10 +257,10 @@ class Cumsum(Op):
     passes = 2
 
     def check(self, c: Checks) -> None:
-        c.dtype("x out", *NUMBERS, also={SINCE_A2: [BF16]})
-        c.same_dtype("x out")
-        c.same_shape("out x")
-        c.rank("x")
+        c.dtype([self.x, self.out], *NUMBERS, also={SINCE_A2: [BF16]})
+        c.same_dtype(self.x, self.out)
+        c.same_shape(self.out, self.x)
+        c.rank(self.x)
         check_dims(c, self.x, [self.dim])
 
     def simulate(self, x: Array) -> Array:

@@ -18,14 +18,14 @@ _CHANNEL_BLOCK = 16
 _USUAL_RATIO = 2  # for the estimate, where the boxes decide the number of samples
 
 
-def _check(c: Checks, boxes: str, box_tensor: Tensor, columns: int, ratio: int) -> None:
-    c.dtype("x", F32, F16)
-    c.same_dtype(f"x {boxes} out")
-    c.format("x out", "NCHW")
+def _check(c: Checks, x: Tensor, boxes: Tensor, out: Tensor, *, columns: int, ratio: int) -> None:
+    c.dtype(x, F32, F16)
+    c.same_dtype(x, boxes, out)
+    c.format([x, out], "NCHW")
     c.format(boxes, "ND")
-    c.rank("x out", 4, 4)
+    c.rank([x, out], 4, 4)
     c.rank(boxes, 2, 2)
-    c.require(box_tensor.shape[1] == columns, f"needs {columns} columns in '{boxes}', got {box_tensor.type}")
+    c.require(boxes.static_shape[1] == columns, f"needs {columns} columns in '{c.name_of(boxes)}', got {boxes.type}")
     c.require(ratio >= 0, f"needs a samplingRatio of 0 or more, got {ratio}")
 
 
@@ -55,9 +55,9 @@ class RoiAlign(Op):
     out: Tensor = result()
 
     def check(self, c: Checks) -> None:
-        _check(c, "rois", self.rois, 4, self.sampling_ratio)
-        c.dtype("batch_indices", I32)
-        c.format("batch_indices", "ND")
+        _check(c, self.x, self.rois, self.out, columns=4, ratio=self.sampling_ratio)
+        c.dtype(self.batch_indices, I32)
+        c.format(self.batch_indices, "ND")
         c.require(self.batch_indices.shape == self.rois.shape[:1], "needs one of 'batchIndices' for each box")
         c.require(self.mode in ("avg", "max"), f"takes the mode avg or max, got '{self.mode}'")
         c.require(self.spatial_scale > 0, f"needs a spatialScale above 0, got {self.spatial_scale}")
@@ -100,7 +100,7 @@ class RoiAlignV2(Op):
     out: Tensor = result()
 
     def check(self, c: Checks) -> None:
-        _check(c, "boxes", self.boxes, 5, self.sampling_ratio)
+        _check(c, self.x, self.boxes, self.out, columns=5, ratio=self.sampling_ratio)
         c.require(0 not in (self.x.shape[0], *self.x.shape[2:]), f"needs at least one pixel, got {self.x.type}")
         c.require(self.spatial_scale > np.finfo(F32).tiny, f"needs a spatialScale above 0, got {self.spatial_scale}")
 

@@ -7,12 +7,12 @@ from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.parameters import Float32, c_name, result
 from onnx2cann.lowering.ir.dtypes import F32, I64
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
-from onnx2cann.lowering.ops.host import HostStep, host
+from onnx2cann.lowering.ops.host import HostOp, host
 from onnx2cann.lowering.reference.rotated import overlaps, suppress
 
 
 @host("rotated.h")
-class RotatedOverlaps(HostStep):
+class RotatedOverlaps(HostOp):
     """For each image and each pair of one of `boxes` and one of `others`, the area that they share, or their IoU."""
 
     boxes: Tensor = c_name(dense=True)
@@ -22,8 +22,8 @@ class RotatedOverlaps(HostStep):
     out: Tensor = result()
 
     def check(self, c: Checks) -> None:
-        c.dtype("boxes others", F32)
-        c.rank("boxes others", 3, 3)
+        c.dtype([self.boxes, self.others], F32)
+        c.rank([self.boxes, self.others], 3, 3)
         fit = self.boxes.shape[::2] == self.others.shape[::2] and self.boxes.shape[2] == 5
         c.require(fit, f"needs boxes of 5 numbers for the same images, got {self.boxes.type} and {self.others.type}")
 
@@ -36,7 +36,7 @@ class RotatedOverlaps(HostStep):
 
 
 @host("rotated.h")
-class NMSRotated(HostStep, Measuring):
+class NMSRotated(HostOp, Measuring):
     """Rows of (image, class, box), each class by falling score and then by position."""
 
     boxes: Tensor = c_name(dense=True)
@@ -48,8 +48,8 @@ class NMSRotated(HostStep, Measuring):
     measured_axis = 0
 
     def check(self, c: Checks) -> None:
-        c.dtype("boxes scores", F32)
-        c.rank("boxes scores", 3, 3)
+        c.dtype([self.boxes, self.scores], F32)
+        c.rank([self.boxes, self.scores], 3, 3)
         images, _, count = self.scores.shape
         c.require(self.boxes.shape == (images, count, 5), f"has {self.boxes.type} boxes for {self.scores.type} scores")
 

@@ -6,20 +6,20 @@ from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.parameters import c_name, result
 from onnx2cann.lowering.ir.dtypes import F32, I64
-from onnx2cann.lowering.ir.sizes import minimum
+from onnx2cann.lowering.ir.sizes import Size, minimum
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
-from onnx2cann.lowering.ops.host import HostStep, host
+from onnx2cann.lowering.ops.host import HostOp, host
 
 
 @host()
-class NonMaxSuppression(HostStep, Measuring):
+class NonMaxSuppression(HostOp, Measuring):
     """ONNX's, in float32: rows of (image, class, box), each class by falling score and then by position."""
 
     boxes: Tensor = c_name(dense=True)
     scores: Tensor = c_name(dense=True)
     iou_threshold: Tensor
     score_threshold: Tensor | None
-    most_per_class: int
+    most_per_class: Size
     centred: bool
     out: Tensor = result()
 
@@ -27,9 +27,9 @@ class NonMaxSuppression(HostStep, Measuring):
     finds_positions = True
 
     def check(self, c: Checks) -> None:
-        c.dtype("boxes scores iou_threshold score_threshold", F32)
-        c.rank("boxes scores", 3, 3)
-        c.rank("iou_threshold score_threshold", 0, 0)
+        c.dtype([self.boxes, self.scores, self.iou_threshold, self.score_threshold], F32)
+        c.rank([self.boxes, self.scores], 3, 3)
+        c.rank([self.iou_threshold, self.score_threshold], 0, 0)
         images, _, count = self.scores.shape
         c.require(self.boxes.shape == (images, count, 4), f"has {self.boxes.type} boxes for {self.scores.type} scores")
         c.require(self.most_per_class >= 0, "cannot keep a negative number of boxes")

@@ -11,6 +11,7 @@ from onnx2cann.lowering.declare.l0 import Chain, Step
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, I32, I64, U16, U32, U64, saturated
+from onnx2cann.lowering.ir.sizes import Size
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.reductions import NUMBERS, check_dims
 from onnx2cann.lowering.target.chips import F310B, F910, F950, SINCE_A2, Chip
@@ -21,7 +22,7 @@ class Topk(Op):
     """The `k` largest or smallest elements along `dim`, in order, and their indices. NaN counts as largest."""
 
     x: Tensor = c_name("self")
-    k: int
+    k: Size
     dim: int
     largest: bool
     sorted: bool
@@ -31,11 +32,11 @@ class Topk(Op):
     finds_positions = True
 
     def check(self, c: Checks) -> None:
-        c.rank("x", 1)
+        c.rank(self.x, 1)
         check_dims(c, self.x, [self.dim])
         length = self.x.shape[self.dim]
         c.require(0 <= self.k <= length, f"needs a k from 0 to {length}, got {self.k}")
-        c.dtype("x", *NUMBERS, also={SINCE_A2: [BF16], F950: [U16, U32, U64]})
+        c.dtype(self.x, *NUMBERS, also={SINCE_A2: [BF16], F950: [U16, U32, U64]})
         c.require(self.sorted, "is documented only for sorted=true")
 
     def infer(self) -> tuple[TensorType, TensorType]:

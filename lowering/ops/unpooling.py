@@ -9,7 +9,8 @@ import numpy as np
 from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain
 from onnx2cann.lowering.declare.op import Op, aclnn
-from onnx2cann.lowering.declare.parameters import Ints, c_name, result, updated
+from onnx2cann.lowering.declare.parameters import Ints, SizeArray, c_name, result, updated
+from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I32, I64, SIGNED, U8
 from onnx2cann.lowering.ir.refusal import KernelFault
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
@@ -21,18 +22,18 @@ _SOURCE = "ops-nn/index/scatter_elements"
 class Unpool(Op):
     x: Tensor = c_name("self")
     indices: Tensor
-    output_size: Ints
+    output_size: SizeArray
     out: Tensor = result()
 
     dimensions: ClassVar[int]
     moves_only = True
 
     def _check_tensors(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, F64, *SIGNED, U8)
-        c.same_dtype("x out")
-        c.dtype("indices", I32, I64)
-        c.rank("x", self.dimensions + 1, self.dimensions + 2)
-        c.same_shape("x indices")
+        c.dtype(self.x, F16, F32, F64, *SIGNED, U8)
+        c.same_dtype(self.x, self.out)
+        c.dtype(self.indices, I32, I64)
+        c.rank(self.x, self.dimensions + 1, self.dimensions + 2)
+        c.same_shape(self.x, self.indices)
         c.require(min(self.x.shape[1:]) > 0, f"takes no empty axis but the first, got {self.x.type}")
 
     def _check_length(self, c: Checks, name: str, values: Ints) -> None:
@@ -57,7 +58,7 @@ class Unpool(Op):
         l0.view_copy(l0.reshape(scattered, self.out.shape), self.out)
 
     def execute(self, chip: Chip, arrays: Sequence[Array]) -> Array:
-        return self.chain(chip).run(dict(zip(self.inputs, arrays)))
+        return l0_chain(self, chip).run(dict(zip(self.inputs, arrays)))
 
 
 def _scatter_in_planes(zeros: Array, indices: Array, updates: Array) -> Array:
@@ -96,7 +97,7 @@ class MaxUnpool3d(Unpool):
     dimensions = 3
 
     def check(self, c: Checks) -> None:
-        c.contiguous("out")
+        c.contiguous(self.out)
         self._check_tensors(c)
         for name, values in ("outputSize", self.output_size), ("stride", self.stride), ("padding", self.padding):
             self._check_length(c, name, values)
@@ -114,14 +115,13 @@ class Put(Op):
     accumulate: bool
 
     moves_only = True
-    magnifies_ties = True  # it unpools where no pool has indices
 
     def check(self, c: Checks) -> None:
         c.require(not self.accumulate, "is declared only without 'accumulate'")
-        c.dtype("x", F16, F32, F64, *SIGNED, U8, BOOL, also={SINCE_A2: [BF16]})
-        c.dtype("index", I32, I64)
-        c.same_dtype("x values")
-        c.rank("x index")
+        c.dtype(self.x, F16, F32, F64, *SIGNED, U8, BOOL, also={SINCE_A2: [BF16]})
+        c.dtype(self.index, I32, I64)
+        c.same_dtype(self.x, self.values)
+        c.rank([self.x, self.index])
         sizes = f"{self.index.size} and {self.values.size}"
         c.require(self.index.size == self.values.size, f"needs as many indices as values, got {sizes}")
         c.require(self.x.size or not self.index.size, "cannot write into an empty 'selfRef'")

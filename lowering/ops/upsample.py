@@ -9,7 +9,7 @@ import numpy as np
 from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain, Step, Unit
 from onnx2cann.lowering.declare.op import Op
-from onnx2cann.lowering.declare.parameters import Ints, result
+from onnx2cann.lowering.declare.parameters import Ints, SizeArray, result
 from onnx2cann.lowering.ir.dtypes import F32, F64
 from onnx2cann.lowering.ir.refusal import Status
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
@@ -23,7 +23,7 @@ class Upsample(Op):
     """Resamples each spatial axis on its own, with positions in float32. A scale is out/in, or 0 to derive it."""
 
     x: Tensor
-    output_size: Ints
+    output_size: SizeArray
     out: Tensor = result()
 
     takes_empty_batch: ClassVar[bool] = False
@@ -80,12 +80,12 @@ class Upsample(Op):
     def _check_geometry(self, c: Checks, *formats: str) -> None:
         """The checks that follow those of the input's type in every operator."""
         spatial = len(self.scales)
-        c.same_dtype("x out")
-        c.rank("x out", spatial + 2, spatial + 2)
+        c.same_dtype(self.x, self.out)
+        c.rank([self.x, self.out], spatial + 2, spatial + 2)
         c.require(len(self.output_size) == spatial, f"needs {spatial} output sizes, got {list(self.output_size)}")
         c.require(min(*self.x.shape[1:], *self.output_size) > 0, "needs channels and spatial sizes above 0")
         c.require(self.x.size or self.takes_empty_batch, "takes no empty batch")
-        c.format("x out", *formats)
+        c.format([self.x, self.out], *formats)
         c.require(self.x.format == self.out.format, "needs one format for its input and output")
         for old, new, scale in self._axes():
             c.require(scale >= 0, f"takes no negative scale, got {scale}")

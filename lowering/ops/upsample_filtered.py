@@ -8,7 +8,7 @@ import numpy as np
 from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain, Products, Step, Unit
 from onnx2cann.lowering.declare.op import aclnn
-from onnx2cann.lowering.declare.parameters import Ints, c_name, result
+from onnx2cann.lowering.declare.parameters import SizeArray, c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.upsample import MAX_SHRINK, Upsample
@@ -23,7 +23,7 @@ class Interpolation(Upsample):
     """Centres a filter on the position (j + 0.5) / scale - 0.5, or spreads the positions from corner to corner."""
 
     x: Tensor = c_name("self")
-    output_size: Ints
+    output_size: SizeArray
     align_corners: bool
     scales_h: float
     scales_w: float
@@ -63,7 +63,7 @@ class Bilinear2d(Interpolation):
     passes = 7
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, also={SINCE_A2: [BF16]})  # f64 needs NHWC
+        c.dtype(self.x, F16, F32, also={SINCE_A2: [BF16]})  # f64 needs NHWC
         self._check_geometry(c, "NCHW")
 
     def expand(self, l0: Chain) -> None:
@@ -96,7 +96,7 @@ class Trilinear3d(Interpolation):
     passes = 15
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, also={F910 | A2 | A3: [F64], SINCE_A2: [BF16]})
+        c.dtype(self.x, F16, F32, also={F910 | A2 | A3: [F64], SINCE_A2: [BF16]})
         self._check_geometry(c, "NCDHW", "ND")
         self._check_shrinking(c)
         c.require(max(self.scales) <= MAX_SHRINK, f"takes scales up to {MAX_SHRINK}, got {max(self.scales):g}")
@@ -124,7 +124,7 @@ class Bicubic2d(Interpolation):
     passes = 31
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, also={SINCE_A2: [BF16]})
+        c.dtype(self.x, F16, F32, also={SINCE_A2: [BF16]})
         self._check_geometry(c, "NCHW", "ND")
         self._check_sizes(c)
 
@@ -143,7 +143,7 @@ class _Antialiased(Interpolation):
     """Shrinking widens the filter. Samples beyond the edges are left out, and the weights scaled to sum to 1."""
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, also={SINCE_A2: [BF16]})
+        c.dtype(self.x, F16, F32, also={SINCE_A2: [BF16]})
         self._check_geometry(c, "NCHW", "ND")
         if not c.on(F950):
             self._check_dimensions(c)
@@ -175,7 +175,7 @@ class Bilinear2dAA(_Antialiased):
     """Antialiased linear interpolation."""
 
     x: Tensor = c_name("input")
-    output_size: Ints
+    output_size: SizeArray
     align_corners: bool
     scales_h: float
     scales_w: float
@@ -195,7 +195,7 @@ class Bicubic2dAA(_Antialiased):
     """Antialiased cubic convolution, with a = -0.5."""
 
     x: Tensor
-    output_size: Ints
+    output_size: SizeArray
     align_corners: bool
     scales_h: float
     scales_w: float

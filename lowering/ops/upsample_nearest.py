@@ -7,7 +7,7 @@ import numpy as np
 from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain, Unit
 from onnx2cann.lowering.declare.op import aclnn
-from onnx2cann.lowering.declare.parameters import Float32, Ints, c_name, result
+from onnx2cann.lowering.declare.parameters import Float32, SizeArray, c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64, U8
 from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.upsample import C0, Upsample
@@ -20,7 +20,7 @@ class Nearest2d(Upsample):
     """Output sample j copies input sample floor(j / scale)."""
 
     x: Tensor = c_name("self")
-    output_size: Ints
+    output_size: SizeArray
     scales_h: Float32
     scales_w: Float32
     out: Tensor = result()
@@ -28,7 +28,7 @@ class Nearest2d(Upsample):
     moves_only = takes_empty_batch = True
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F64, U8, also={SINCE_A2: [F32, BF16], F310B: [F32]})  # the page excludes f32 elsewhere
+        c.dtype(self.x, F16, F64, U8, also={SINCE_A2: [F32, BF16], F310B: [F32]})  # the page excludes f32 elsewhere
         self._check_geometry(c, "NCHW")
         if self.x.dtype in (F64, U8):
             c.require(max(self.x.shape[2:]) < 2**24, "takes an input height and width below 2^24 in this type")
@@ -53,7 +53,7 @@ class Nearest2d(Upsample):
 
 class _NearestVolume(Upsample):
     x: Tensor = c_name("self")
-    output_size: Ints
+    output_size: SizeArray
     scales_d: float
     scales_h: float
     scales_w: float
@@ -67,7 +67,7 @@ class Nearest3d(_NearestVolume):
     """Output sample j copies input sample floor(j / scale)."""
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, also={~F310P: [F64], SINCE_A2: [BF16], F950: [U8]})
+        c.dtype(self.x, F16, F32, also={~F310P: [F64], SINCE_A2: [BF16], F950: [U8]})
         self._check_geometry(c, "NCDHW", "ND")
         self._check_dimensions(c)
 
@@ -89,7 +89,7 @@ class NearestExact2d(Upsample):
     """Output sample j copies input sample floor((j + 0.5) / scale)."""
 
     x: Tensor = c_name("self")
-    output_size: Ints
+    output_size: SizeArray
     scales_h: float
     scales_w: float
     out: Tensor = result()
@@ -97,7 +97,7 @@ class NearestExact2d(Upsample):
     moves_only = takes_empty_batch = True
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, also={SINCE_A2: [BF16], A2 | A3: [U8]})
+        c.dtype(self.x, F16, F32, also={SINCE_A2: [BF16], A2 | A3: [U8]})
         self._check_geometry(c, "NCHW", "ND")
         if c.on(F950):
             self._check_dimensions(c, 2**20, "2^20")
@@ -129,7 +129,7 @@ class NearestExact3d(_NearestVolume):
     kernel = "UpsampleNearestExact3d"
 
     def check(self, c: Checks) -> None:
-        c.dtype("x", F16, F32, also={SINCE_A2: [BF16]})
+        c.dtype(self.x, F16, F32, also={SINCE_A2: [BF16]})
         self._check_geometry(c, "NCDHW", "ND")
         self._check_dimensions(c)
         self._check_kernel_exists(c)

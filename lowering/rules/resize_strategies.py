@@ -8,6 +8,7 @@ import numpy as np
 
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.declare.l0 import Unit
+from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.ir.dtypes import F32, I32
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -62,7 +63,7 @@ def native(b: Builder, x: Tensor, tables: Tables) -> Tensor:
         wanted = {images.rank - x.rank + order.index(axis): taps for axis, taps in tables.items()}
         op = _equivalent_call(declaration, images, [*added, *size], wanted)
         y = b.call(op)
-        if any(step.unit is Unit.SCALAR for step in op.replace(out=y).chain(b.chip).steps):
+        if any(step.unit is Unit.SCALAR for step in l0_chain(op.replace(out=y), b.chip).steps):
             raise Decline(f"{op.plain_api.name} would run on the AI CPU")
         return b.reshape(y, (*outer, *size)).permute(np.argsort(order).tolist())
 

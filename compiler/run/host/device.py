@@ -18,6 +18,7 @@ from onnx2cann.compiler.run.simulate.ties import needs_exact_sums
 from onnx2cann.lowering.declare.l0 import Unit
 from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.op import Api, Op
+from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.ir.dtypes import ACL_TYPES
 from onnx2cann.lowering.ir.refusal import KernelFault, Refusal, Status
 from onnx2cann.lowering.ir.tensor import FORMATS, Array, Buffer, Shape, Tensor
@@ -197,7 +198,9 @@ class Device:
     def aclSetAclOpExecutorRepeatable(self, handle: int) -> None:
         """Fails, as the vendor's does, for a call that ends in a plain copy from device to device."""
         executor = self._find("aclOpExecutor*", handle)
-        copies = [s for s in executor.op.chain(self._chip).steps if s.name == "ViewCopy" and s.unit is not Unit.NONE]
+        copies = [
+            s for s in l0_chain(executor.op, self._chip).steps if s.name == "ViewCopy" and s.unit is not Unit.NONE
+        ]
         _require(not copies, "an executor that copies memory cannot be repeated", INNER_ERROR)
         executor.repeatable = True
 
@@ -214,7 +217,7 @@ class Device:
         except Refusal as refusal:
             raise Failure(refusal.status, str(refusal)) from None
         self._exact_sums |= needs_exact_sums(op)
-        kernels = [step for step in op.chain(self._chip).steps if step.unit is not Unit.NONE]
+        kernels = [step for step in l0_chain(op, self._chip).steps if step.unit is not Unit.NONE]
         workspace = sum(type.nbytes for step in kernels[:-1] for type in step.results)  # the last writes the output
         return self._create("aclOpExecutor*", Executor(op, handles, workspace)), workspace
 

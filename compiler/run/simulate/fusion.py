@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from onnx2cann.lowering.declare.run_time import run_time_sizes
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.routine import Call
 
@@ -9,7 +10,7 @@ from onnx2cann.lowering.routine import Call
 def can_fuse(call: Call, following: Call, last_read: Mapping[Buffer, Call], offsets: Mapping[Buffer, int]) -> bool:
     """One step leaves the first result unwritten, and writes the second while it still reads the call's inputs."""
     op, then = call.op, following.op
-    if not (op.outputs and then.outputs) or op.run_time_sizes or then.run_time_sizes:
+    if not (op.outputs and then.outputs) or run_time_sizes(op) or run_time_sizes(then):
         return False
     y, z = op.outputs[0].with_format("ND"), then.outputs[0]
     if then.inputs != [y]:

@@ -15,6 +15,7 @@ from onnx2cann.compiler.run.simulate.ties import needs_exact_sums
 from onnx2cann.errors import Error
 from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.declare.run_time import defined_sizes, run_time_sizes, with_sizes
 from onnx2cann.lowering.ir.refusal import KernelFault, Refusal
 from onnx2cann.lowering.ir.sizes import Values, high, is_variable, low
 from onnx2cann.lowering.ir.tensor import Array, Shape, Storage, Tensor
@@ -105,22 +106,22 @@ class Machine:
         if call not in self._prepared:
             if isinstance(op, Bookkeeping):
                 self._prepared[call] = partial(op.act, self.values, self.view)
-            elif op.run_time_sizes:
-                self._prepared[call] = partial(self._run_with_sizes, op, op.run_time_sizes, {})
+            elif run_time_sizes(op):
+                self._prepared[call] = partial(self._run_with_sizes, op, run_time_sizes(op), {})
             else:
                 self._prepared[call] = prepare(op, self._chip, self._memory, self._exact_sums)
         return self._prepared[call]
 
     def _run_with_sizes(self, op: Op, dims: list[int], last: dict[Shape, Step]) -> None:
         """Checks and prepares the call anew whenever its sizes change, as the C++ builds a new executor."""
-        if (sizes := tuple(map(self.values, dims))) not in last or op.defines:
-            now = op.with_sizes(self.values)
+        if (sizes := tuple(map(self.values, dims))) not in last or defined_sizes(op):
+            now = with_sizes(op, self.values)
             for tensor in (*now.inputs, *now.outputs):
                 _require_inside(tensor)
-            if any(y.size for y in now.outputs) and not (op.defines and not now.inputs[0].size):
+            if any(y.size for y in now.outputs) and not (defined_sizes(op) and not now.inputs[0].size):
                 now.validate(self._chip)
             if isinstance(now, Measuring):
-                return self.values.set(op.defines, [now.measure(self._chip, self._memory.view)])
+                return self.values.set(defined_sizes(op), [now.measure(self._chip, self._memory.view)])
             last.clear()
             last[sizes] = prepare(now, self._chip, self._memory, self._exact_sums)
         last[sizes]()

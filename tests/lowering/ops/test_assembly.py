@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.ir.dtypes import BF16
 from onnx2cann.lowering.ir.refusal import Refusal
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -51,6 +52,6 @@ def test_refusals(op, rule):
 
 @pytest.mark.parametrize(("soc", "kernels"), [("Ascend910B4", 3), ("Ascend950PR_9599", 1)])
 def test_many_inputs_are_joined_in_rounds(soc, kernels):
-    steps = with_results(Cat([tensor(2, 1)] * 40, 1)).chain(find_chip(soc)).steps
+    steps = l0_chain(with_results(Cat([tensor(2, 1)] * 40, 1)), find_chip(soc)).steps
     joins = [step for step in steps if step.name == "ConcatD"]
     assert (len(joins), joins[-1].type.shape) == (kernels, (2, 40))

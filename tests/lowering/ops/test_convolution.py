@@ -5,6 +5,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, I32
 from onnx2cann.lowering.ir.refusal import Refusal, Status
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -183,7 +184,7 @@ def test_output_padding_may_be_null_only_when_not_transposed():
     ],
 )
 def test_the_chain_shows_hidden_casts_and_layout_changes(family, steps):
-    chain = with_results(convolution(*IMAGE, cube_math_type=1)).chain(CHIPS[family])
+    chain = l0_chain(with_results(convolution(*IMAGE, cube_math_type=1)), CHIPS[family])
     assert [step.name for step in chain.steps] == ["Contiguous", "Contiguous", *steps.split(), "ViewCopy"]
     assert [step.products for step in chain.steps if step.products] == [(1, 6 * 6, 4 * 3 * 3, 4)]
 

@@ -4,6 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, FLOATS, I8, I16, I32, I64, U8
 from onnx2cann.lowering.ir.refusal import KernelFault, Refusal, Status
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -183,7 +184,7 @@ def test_in_place_relu_touches_only_its_view():
 def test_relu_launches_a_kernel_only_when_there_is_work(dtype, shape, in_place, steps):
     x = Tensor.empty(dtype, shape)
     call = activations.Relu(x).replace(out=x if in_place else Tensor.empty(dtype, shape))
-    assert [step.name for step in call.chain(DEFAULT_CHIP).steps] == steps
+    assert [step.name for step in l0_chain(call, DEFAULT_CHIP).steps] == steps
 
 
 @needs_shared

@@ -3,6 +3,7 @@ import pytest
 
 import onnx2cann
 from onnx2cann.lowering.declare.l0 import Unit
+from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, I32
 from onnx2cann.lowering.ir.refusal import Refusal
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -82,7 +83,7 @@ def test_refusals_name_their_rule(op, soc, rule):
 
 def test_a_transposed_factor_and_a_row_of_bias_cost_no_kernel():
     op = with_results(Addmm(empty(3), empty(4, 5), empty(3, 5).permute((1, 0)), 1, 1, 0))
-    kernels = [step for step in op.chain(DEFAULT_CHIP).steps if step.unit is not Unit.NONE]
+    kernels = [step for step in l0_chain(op, DEFAULT_CHIP).steps if step.unit is not Unit.NONE]
     assert [(step.name, step.products) for step in kernels] == [("MatMulV3", (1, 4, 5, 3))]
 
 

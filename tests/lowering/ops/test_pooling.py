@@ -3,6 +3,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from onnx2cann.lowering.declare.run_time import is_legal
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32
 from onnx2cann.lowering.ir.refusal import Refusal, Status
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -51,7 +52,7 @@ def test_the_pools_without_indices_match_pytorch(functional, pool):
     assert_close(run_call(masked, A2)[0], want, 0)
     rounded_up = tuple(-(-(w.length + 2 * w.before - w.kernel) // w.stride) + 1 for w in masked.axes)
     if masked.ceil_mode and want.shape[2:] != rounded_up:  # a window was dropped
-        assert not with_results(masked).is_legal(F310P)
+        assert not is_legal(with_results(masked), F310P)
     else:
         assert_close(run_call(masked, F310P)[0], want, 0)
 

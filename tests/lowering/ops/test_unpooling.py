@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I16, I32, I64, SIGNED, U8
 from onnx2cann.lowering.ir.refusal import KernelFault, Refusal, Status
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -29,7 +30,7 @@ def test_the_worked_example():
 
 
 def test_the_chain_is_the_vendors():
-    steps = worked_example().chain(DEFAULT_CHIP).steps
+    steps = l0_chain(worked_example(), DEFAULT_CHIP).steps
     scatter = ["ZerosLike", "ScatterElements"]
     assert [step.name for step in steps] == ["Contiguous"] * 3 + ["Reshape"] * 3 + [*scatter, "Reshape", "ViewCopy"]
     assert steps[7].type.shape == (1, 1, 16)
@@ -44,7 +45,7 @@ def test_an_index_out_of_range_is_a_fault(index):
 def test_an_empty_batch_succeeds_without_a_step():
     op = with_results(unpool(Tensor.empty(F32, (0, 1, 2, 2)), Tensor.empty(I64, (0, 1, 2, 2)), (1, 4, 4)))
     op.validate(DEFAULT_CHIP)
-    assert op.chain(DEFAULT_CHIP).steps == []
+    assert l0_chain(op, DEFAULT_CHIP).steps == []
 
 
 @pytest.mark.parametrize("field", ["x", "indices", "output_size", "stride", "padding", "out"])

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from onnx2cann.lowering.declare.l0 import Unit
+from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
 from onnx2cann.lowering.ir.refusal import Refusal
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -96,4 +97,4 @@ def test_refusals(op, soc, rule):
 )
 def test_bilinear_takes_the_vendors_path(soc, scale, kernels):
     op = with_results(Bilinear2d(image(4, 4, dtype=F16), (4 * scale, 4 * scale), False, scale, scale))
-    assert [step.name for step in op.chain(find_chip(soc)).steps if step.unit is not Unit.NONE] == kernels
+    assert [step.name for step in l0_chain(op, find_chip(soc)).steps if step.unit is not Unit.NONE] == kernels
