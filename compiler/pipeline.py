@@ -13,6 +13,7 @@ from onnx2cann.compiler.options import Options
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.evaluate import evaluate
 from onnx2cann.lowering.build.lower import lower_graph
+from onnx2cann.lowering.build.options import LoweringOptions
 from onnx2cann.lowering.build.precision import find_mode, plan_precision
 from onnx2cann.lowering.build.registry import load_plugins
 from onnx2cann.lowering.target.chips import find_chip
@@ -49,9 +50,10 @@ def import_graphs(
 def lower_graphs(graphs: Sequence[Graph], options: Options, observe: Observer = unobserved) -> Module:
     chip = find_chip(options.soc)
     mode, keep = find_mode(options.precision, chip), read_keep_list(options.keep_dtype)
-    builder = partial(Builder, chip, strict=options.strict, resize_strategy=options.resize_strategy)
+    lowering = partial(LoweringOptions, strict=options.strict, resize_strategy=options.resize_strategy)
     routines = [
-        lower_graph(g, builder(max_dim=options.bound_for(g.inputs)), plan_precision(g, mode, keep)) for g in graphs
+        lower_graph(g, Builder(chip, lowering(max_dim=options.bound_for(g.inputs))), plan_precision(g, mode, keep))
+        for g in graphs
     ]
     for routine in routines:
         optimise(routine, chip, observe)

@@ -1,6 +1,7 @@
 """What importing asks of the rules: the types of results, constants, and which inputs decide a size."""
 
 from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.options import LoweringOptions
 from onnx2cann.lowering.build.precision import Precision
 from onnx2cann.lowering.build.registry import rules_for
 from onnx2cann.lowering.build.walk import apply_rules, set_from_tensor, tensor_for
@@ -13,17 +14,17 @@ def evaluate(node: Node, max_dim: int) -> bool | None:
     """Types a node's outputs, and folds them if they are constant, by lowering it with no chip's limits."""
     if not rules_for(node.op):
         return None
-    b = Builder(DEFAULT_CHIP, checked=False, max_dim=max_dim)
+    b = Builder(DEFAULT_CHIP, LoweringOptions(checked=False, max_dim=max_dim))
     try:
         tensors = {value: tensor_for(value) for value in node.operands}
         for value, tensor in tensors.items():
             if value.sizes is not None:
-                b.known.note(tensor, value.sizes)
+                b.sizes.track(tensor, value.sizes)
         results = apply_rules(b, node, [tensors[value] if value else None for value in node.inputs], Precision())
     except Decline:
         return False
     for value, tensor in tensors.items():
-        value.sizes = b.known.of(tensor)
+        value.sizes = b.sizes.tracked(tensor)
     for value, tensor in zip(node.outputs, results):
         set_from_tensor(value, tensor, b)
     return True

@@ -54,7 +54,7 @@ def lower_graph(graph: Graph, b: Builder, precision: Precision) -> Routine:
                 block(name, "output", [value], decline)
     if blockers:
         raise LoweringError(graph.label, b.chip.name, list(blockers.values()), len(unchecked - blockers.keys()))
-    return Routine(inputs, outputs, b.calls)
+    return Routine(inputs, outputs, list(b.calls))
 
 
 def _in_own_buffer(b: Builder, walk: Walk, output: Value) -> Tensor:

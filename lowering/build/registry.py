@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from onnx2cann.errors import Error
 from onnx2cann.lowering.build.rule import Rule
+from onnx2cann.lowering.build.shape_arithmetic import OnSizes
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.passes.traits import Traits
 
@@ -19,15 +20,18 @@ _RULES: dict[str, list[Rule]] = {}
 _TRAITS: dict[str, Traits] = {}
 
 
-def lowers(*ops: str, priority: int = 0, traits: Traits | None = None) -> Callable[[Function], Function]:
+def lowers(
+    *ops: str, priority: int = 0, traits: Traits | None = None, on_sizes: OnSizes | None = None
+) -> Callable[[Function], Function]:
     """Registers a rule for these operators, and what the passes may assume of them.
 
     An operator's rules are tried from the highest priority down. At equal priority a plugin's rules come before
-    the built-in one, in the order of their registration.
+    the built-in one, in the order of their registration. `on_sizes` says what the operator makes of small tensors of
+    run-time sizes; see SizeRule.
     """
 
     def register(function: Function) -> Function:
-        rule = Rule(function, priority)
+        rule = Rule(function, priority, on_sizes)
         for op in ops:
             _RULES[op] = sorted([*rules_for(op), rule], key=lambda other: (-other.priority, other.is_built_in))
             if traits:

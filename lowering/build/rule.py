@@ -1,14 +1,20 @@
 """A lowering rule, and how a node's inputs and attributes become its arguments."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
-from typing import Annotated, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Protocol
 
+from onnx2cann.lowering.build.shape_arithmetic import OnSizes, SizeRule
+from onnx2cann.lowering.build.signature import Signature
+from onnx2cann.lowering.build.signature import Sizes as Sizes
+from onnx2cann.lowering.build.size_tracker import SizeTracker
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.tensor import Array, Tensor
 
-Sizes = Annotated[Array, "sizes"]  # a constant's data, or an array of objects among which are run-time sizes
+
+class _Builder(Protocol):
+    """The part of Builder with which a rule's arguments are read."""
+
+    sizes: SizeTracker
 
 
 class NeedsConstant(Decline):
@@ -23,39 +29,28 @@ class NeedsConstant(Decline):
 
 
 class Rule:
-    """A function `(builder, *inputs, **attributes)`.
+    """A function `(builder, *inputs, **attributes)` that lowers an operator.
 
     An input annotated `Array` must be constant and arrives as its data. One annotated `Sizes` may also be a few
     integers that a run computes. The keyword `outputs`, if declared, receives the number of outputs that are
     wanted, and `op_type` the operator's name.
     """
 
-    def __init__(self, function: Callable[..., Any], priority: int = 0) -> None:
-        self.function, self.priority = function, priority
+    def __init__(
+        self, function: Callable[..., Tensor | Iterable[Tensor]], priority: int = 0, on_sizes: OnSizes | None = None
+    ) -> None:
+        self.function = function
+        self.priority = priority
+        self.size_rule = None if on_sizes is None else SizeRule(on_sizes)
+        self._signature = Signature(function, takes_builder=True)
 
-    @cached_property
-    def _parameters(self) -> list[inspect.Parameter]:
-        """Read on first use, when every name in the annotations is defined."""
-        _builder, *parameters = inspect.signature(self.function, eval_str=True).parameters.values()
-        return parameters
-
-    @cached_property
-    def _inputs(self) -> list[inspect.Parameter]:
-        return [p for p in self._parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.VAR_POSITIONAL)]
-
-    @cached_property
-    def _keywords(self) -> set[str]:
-        return {p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY}
-
-    @cached_property
+    @property
     def size_inputs(self) -> set[int]:
-        """The positions of the inputs that arrive as data, and may hold run-time sizes."""
-        return self._annotated_as(Sizes, Sizes | None)
+        return self._signature.size_inputs
 
-    @cached_property
+    @property
     def constant_inputs(self) -> set[int]:
-        """The positions of all inputs that arrive as data."""
-        return self._annotated_as(Array, Array | None) | self.size_inputs
+        return self._signature.constant_inputs
 
     @property
     def is_built_in(self) -> bool:
@@ -63,26 +58,32 @@ class Rule:
 
     def apply(
         self,
-        builder: Any,
+        builder: _Builder,
         op: str,
         inputs: Sequence[Tensor | None],
-        attributes: Mapping[str, Any],
+        attributes: Mapping[str, object],
         outputs: int,
     ) -> tuple[Tensor, ...]:
-        if unknown := sorted(attributes.keys() - self._keywords):
-            raise Decline(f"the attribute '{unknown[0]}' is not supported")
-        arguments: list[Any] = list(inputs)
-        for position, tensor in enumerate(inputs):
-            if tensor is not None and position in self.constant_inputs:
-                data = tensor.value
-                if data is None and position in self.size_inputs:
-                    data = builder.sizes(tensor)
-                if data is None:
-                    raise NeedsConstant(self._inputs[position].name, tensor)
-                arguments[position] = data
-        context = {name: value for name, value in (("outputs", outputs), ("op_type", op)) if name in self._keywords}
+        """Adds the rule's calls to the builder, and returns the node's results."""
+        keywords = self._signature.keywords
+        if unknown := attributes.keys() - keywords:
+            raise Decline(f"the attribute '{min(unknown)}' is not supported")
+        arguments: list[Tensor | Array | None] = list(inputs)
+        for position, x in enumerate(inputs):
+            if x is not None and position in self._signature.constant_inputs:
+                arguments[position] = self._data_of(builder, position, x)
+        context: dict[str, object] = {}
+        if "outputs" in keywords:
+            context["outputs"] = outputs
+        if "op_type" in keywords:
+            context["op_type"] = op
         results = self.function(builder, *arguments, **attributes, **context)
         return (results,) if isinstance(results, Tensor) else tuple(results)
 
-    def _annotated_as(self, *annotations: object) -> set[int]:
-        return {position for position, p in enumerate(self._inputs) if p.annotation in annotations}
+    def _data_of(self, builder: _Builder, position: int, x: Tensor) -> Array:
+        data = x.value
+        if data is None and position in self._signature.size_inputs:
+            data = builder.sizes.read(x)
+        if data is None:
+            raise NeedsConstant(self._signature.inputs[position].name, x)
+        return data

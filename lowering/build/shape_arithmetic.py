@@ -1,88 +1,94 @@
-"""What ONNX operators make of small integer tensors whose elements are sizes."""
+"""Applies an operator to small tensors of sizes at compile time, so that its result can be part of a shape.
+
+What each operator makes of sizes is stated with its rule, as `lowers(..., on_sizes=function)`.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
-from operator import add, mul, neg, sub
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-import onnx
 
-from onnx2cann.lowering.ir.dtypes import BOOL, I32, I64, DType
-from onnx2cann.lowering.ir.sizes import are_static, at_most, equal, high, if_positive, less, low, maximum, minimum
-from onnx2cann.lowering.ir.tensor import Array
-
-MAX_SIZES = 32  # elements; a larger tensor is data
-
-
-def _truncated(a: int, b: int) -> int:
-    quotient = abs(a) // abs(b) if b != 0 else 0
-    return if_positive(-a * b, -quotient, quotient)
+from onnx2cann.lowering.build.signature import Signature
+from onnx2cann.lowering.build.size_tracker import MAX_SIZES, SizeTracker, holds_sizes
+from onnx2cann.lowering.ir.dtypes import DType
+from onnx2cann.lowering.ir.sizes import Size, high, low
+from onnx2cann.lowering.ir.tensor import Array, Tensor
 
 
-def _clip(x: int, lowest: int | None = None, highest: int | None = None) -> int:
-    x = x if lowest is None else maximum(x, lowest)
-    return x if highest is None else minimum(x, highest)
+@dataclass(frozen=True)
+class SizeTensor:
+    """A small integer or boolean tensor as the host knows it. Truth values are 1 and 0."""
+
+    elements: Array  # of objects, each a Size
+    dtype: DType
+
+    def with_elements(self, elements: Array | Size, dtype: DType | None = None) -> "SizeTensor":
+        """Returns a tensor of these elements, in this tensor's type unless `dtype` is given."""
+        return SizeTensor(np.asarray(elements, object), self.dtype if dtype is None else dtype)
+
+    def may_overflow(self) -> bool:
+        """Returns whether the bounds of an element pass those of the type."""
+        limit = 2 ** (8 * self.dtype.itemsize - 1)
+        return any(low(size) < -limit or high(size) >= limit for size in self.elements.flat)
 
 
-_ARITHMETIC: dict[str, Callable[..., int]] = {
-    "Abs": abs,
-    "Add": add,
-    "Clip": _clip,
-    "Div": _truncated,
-    "Max": lambda *sizes: reduce(maximum, sizes),
-    "Min": lambda *sizes: reduce(minimum, sizes),
-    "Mul": mul,
-    "Neg": neg,
-    "Sub": sub,
-    "Where": if_positive,
-}
-_LOGIC: dict[str, Callable[..., int]] = {
-    "And": minimum,
-    "Equal": equal,
-    "Greater": lambda a, b: less(b, a),
-    "GreaterOrEqual": lambda a, b: at_most(b, a),
-    "Less": less,
-    "LessOrEqual": at_most,
-    "Not": lambda a: 1 - a,
-    "Or": maximum,
-}
-_REDUCTIONS = {"ReduceMax": maximum, "ReduceMin": minimum, "ReduceProd": mul, "ReduceSum": add}
-_CASTS = {onnx.TensorProto.BOOL: BOOL, onnx.TensorProto.INT32: I32, onnx.TensorProto.INT64: I64}
-
-OPERATORS = {*_ARITHMETIC, *_LOGIC, *_REDUCTIONS, "Cast", "Concat", "Gather", "Mod"}
+OnSizes = Callable[..., SizeTensor | None]
 
 
-def compute(op: str, arrays: Sequence[Any], attributes: Mapping[str, Any], dtype: DType) -> tuple[Array, DType] | None:
-    """The result as an array of objects, and its type; or None. `dtype` is that of the operator's data."""
-    x, *rest = arrays
-    result: Any
-    if op in _ARITHMETIC or op in _LOGIC:
-        result, dtype = _each((_ARITHMETIC | _LOGIC)[op], *arrays), BOOL if op in _LOGIC else dtype
-    elif op == "Mod":
-        result = _each(lambda a, b: a - b * (_truncated(a, b) if attributes.get("fmod") else a // b), *arrays)
-    elif op == "Cast" and attributes["to"] in _CASTS:
-        dtype = _CASTS[attributes["to"]]
-        result = _each(partial(_cast, dtype), x)
-    elif op == "Concat" and any(piece.size for piece in arrays):
-        result = np.concatenate([piece for piece in arrays if piece.size], attributes["axis"])
-    elif op == "Gather" and are_static(rest[0].flat):
-        result = x.take(rest[0].astype(I64), attributes.get("axis", 0))
-    elif op in _REDUCTIONS and x.ndim == 1 and x.size and not attributes.get("noop_with_empty_axes"):
-        result = np.full((1,) * attributes.get("keepdims", 1), reduce(_REDUCTIONS[op], x), object)
-    else:
-        return None
-    return np.asarray(result, object), dtype
+class SizeRule:
+    """A function `(*inputs, **attributes)` that gives an operator's result as sizes, or None if it cannot.
+
+    Each input arrives as a SizeTensor, except that one annotated `Array` must be constant and arrives as its data.
+    """
+
+    def __init__(self, function: OnSizes) -> None:
+        self._function = function
+        self._signature = Signature(function, takes_builder=False)
+
+    def apply(
+        self, tracker: SizeTracker, inputs: Sequence[Tensor | None], attributes: Mapping[str, object]
+    ) -> SizeTensor | None:
+        """Returns the result as sizes, or None if only calls can compute it."""
+        given = {position: x for position, x in enumerate(inputs) if x is not None}
+        if not self._takes(given, attributes):
+            return None
+        arguments = [self._argument(tracker, position, x) for position, x in enumerate(inputs)]
+        result = self._function(*arguments, **attributes)
+        if result is None or result.elements.size > MAX_SIZES:
+            return None
+        # Sizes never wrap round, so what may overflow is left to the calls, unless it comes from the data anyway.
+        if all(map(tracker.is_on_host, given.values())) and result.may_overflow():
+            return None
+        return result
+
+    def _takes(self, inputs: Mapping[int, Tensor], attributes: Mapping[str, object]) -> bool:
+        if not all(map(holds_sizes, inputs.values())):
+            return False
+        computed = {position for position, x in inputs.items() if not x.is_constant}
+        if not computed:  # folding gives the result
+            return False
+        return computed.isdisjoint(self._signature.constant_inputs) and attributes.keys() <= self._signature.keywords
+
+    def _argument(self, tracker: SizeTracker, position: int, x: Tensor | None) -> SizeTensor | Array | None:
+        if x is None:
+            return None
+        if position in self._signature.constant_inputs:
+            return x.value
+        elements = tracker.read(x)
+        assert elements is not None
+        return SizeTensor(elements, x.dtype)
 
 
-def may_overflow(sizes: Array, dtype: DType) -> bool:
-    limit = 2 ** (8 * dtype.itemsize - 1)
-    return any(low(size) < -limit or high(size) >= limit for size in sizes.flat)
+def map_sizes(function: Callable[..., Size], *inputs: SizeTensor | None) -> Array:
+    """Returns the function's value for each element of the broadcast inputs. An absent input is passed as None."""
+    arrays = [np.array(None) if x is None else x.elements for x in inputs]
+    return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
 
 
-def _each(function: Callable[..., int], *arrays: Any) -> Any:
-    return np.frompyfunc(function, len(arrays), 1)(*arrays)
+def for_each_size(function: Callable[..., Size], dtype: DType | None = None) -> OnSizes:
+    """Returns the `on_sizes` of an element-wise operator. The result has the first input's type, or `dtype`."""
 
+    def on_sizes(first: SizeTensor, *others: SizeTensor | None) -> SizeTensor:
+        return first.with_elements(map_sizes(function, first, *others), dtype)
 
-def _cast(dtype: DType, size: int) -> int:
-    return 1 - equal(size, 0) if dtype == BOOL else size
+    return on_sizes

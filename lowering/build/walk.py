@@ -99,7 +99,12 @@ def tensor_for(value: Value) -> Tensor:
 
 
 def set_from_tensor(value: Value, tensor: Tensor, b: Builder) -> Value:
-    value.dtype, value.shape, value.data, value.sizes = tensor.dtype, tensor.shape, tensor.value, b.known.of(tensor)
+    value.dtype, value.shape, value.data, value.sizes = (
+        tensor.dtype,
+        tensor.shape,
+        tensor.value,
+        b.sizes.tracked(tensor),
+    )
     return value
 
 

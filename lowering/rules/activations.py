@@ -6,8 +6,10 @@ import numpy as np
 
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.registry import FALLBACK, lowers
+from onnx2cann.lowering.build.shape_arithmetic import for_each_size
 from onnx2cann.lowering.ir.dtypes import F64, FLOATS
 from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import Size, maximum, minimum
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops import activations as ops
 from onnx2cann.lowering.rules.elementwise import float_scalar, unexpanded
@@ -42,7 +44,15 @@ def prelu(b: Builder, x: Tensor, slope: Tensor) -> Tensor:
     return by_selection()
 
 
-@lowers("Clip")
+def _clip_size(size: Size, low: Size | None = None, high: Size | None = None) -> Size:
+    if low is not None:
+        size = maximum(size, low)
+    if high is not None:
+        size = minimum(size, high)
+    return size
+
+
+@lowers("Clip", on_sizes=for_each_size(_clip_size))
 def clip_to_constants(b: Builder, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     bounds = _clamp_bound(low, -math.inf), _clamp_bound(high, math.inf)
     if bounds == (None, None):

@@ -4,16 +4,29 @@ import numpy as np
 import onnx
 
 from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.guards import negated
 from onnx2cann.lowering.build.registry import lowers
-from onnx2cann.lowering.ir.dtypes import F32, F64, HALVES, SHORT_NAMES, short_name
+from onnx2cann.lowering.build.shape_arithmetic import SizeTensor, map_sizes
+from onnx2cann.lowering.ir.dtypes import BOOL, F32, F64, HALVES, I32, I64, SHORT_NAMES, DType, short_name
 from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import equal
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.passes.traits import Traits
+
+_SIZE_TYPES: dict[int, DType] = {onnx.TensorProto.BOOL: BOOL, onnx.TensorProto.INT32: I32, onnx.TensorProto.INT64: I64}
 
 # `saturate` and `round_mode` concern only 8-bit floats, which are refused.
 
 
-@lowers("Cast", traits=Traits(converts_type=True))
+def _cast_sizes(x: SizeTensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> SizeTensor | None:
+    if to not in _SIZE_TYPES:
+        return None
+    if to == onnx.TensorProto.BOOL:
+        return x.with_elements(map_sizes(lambda size: negated(equal(size, 0)), x), BOOL)
+    return x.with_elements(x.elements, _SIZE_TYPES[to])
+
+
+@lowers("Cast", traits=Traits(converts_type=True), on_sizes=_cast_sizes)
 def cast(b: Builder, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(to))
     if dtype not in SHORT_NAMES:
@@ -27,10 +40,10 @@ def cast_like(b: Builder, x: Tensor, like: Tensor, *, saturate: int = 1, round_m
 
 
 def without_halves(b: Builder, x: Tensor) -> Tensor:
-    """Half precision as float32, so that a result of several calls is rounded once; any other type as it is."""
+    """Returns half precision as float32, so that a result of several calls is rounded once. Other types stay."""
     return b.cast(x, F32) if x.dtype in HALVES else x
 
 
 def in_full_precision(b: Builder, x: Tensor) -> Tensor:
-    """`x` in a float type fit for squares and long sums, for a result that takes several calls."""
+    """Returns `x` in a float type fit for squares and long sums, for a result that takes several calls."""
     return b.cast(x, F32 if x.dtype in (F32, *HALVES) else F64)

@@ -1,16 +1,19 @@
 """The element-wise operators that are one call each, comparisons, and what all element-wise rules share."""
 
 import math
+import operator
 from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
 
 from onnx2cann.lowering.build.builder import Builder
-from onnx2cann.lowering.build.guards import broadcast
+from onnx2cann.lowering.build.guards import both, broadcast, either, negated
 from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.build.shape_arithmetic import OnSizes, SizeTensor, for_each_size, map_sizes
 from onnx2cann.lowering.declare.op import Op
-from onnx2cann.lowering.ir.dtypes import F64, FLOATS, I64, U64
+from onnx2cann.lowering.ir.dtypes import BOOL, F64, FLOATS, I64, U64
+from onnx2cann.lowering.ir.sizes import always_equal, at_most, equal, if_positive, less, maximum, minimum
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops import activations, arithmetic, logic, maths
 from onnx2cann.lowering.ops.elementwise import Elementwise, common_shape
@@ -57,9 +60,14 @@ _ONE_CALL: dict[str, type[Elementwise]] = {
 }
 
 # These give the same bits for uint64, which the vendor seldom takes, as for int64.
-_BLIND_TO_SIGN = (
-    *(arithmetic.Add, arithmetic.Sub, arithmetic.Mul),
-    *(logic.EqTensor, logic.BitwiseAndTensor, logic.BitwiseXorTensor, logic.BitwiseNot),
+_SIGN_AGNOSTIC = (
+    arithmetic.Add,
+    arithmetic.Sub,
+    arithmetic.Mul,
+    logic.EqTensor,
+    logic.BitwiseAndTensor,
+    logic.BitwiseXorTensor,
+    logic.BitwiseNot,
 )
 _TANH_IS_ONE_ABOVE = 20.0
 
@@ -67,7 +75,7 @@ _TANH_IS_ONE_ABOVE = 20.0
 def broadcast_call(b: Builder, op: Callable[..., Op], *tensors: Tensor, **scalars: float) -> Tensor:
     """Calls `op` on each distinct element once: aclnn would first copy an expanded input out in full."""
     shape = common_shape(tensors)
-    if tensors[0].dtype == U64 and op in _BLIND_TO_SIGN:
+    if tensors[0].dtype == U64 and op in _SIGN_AGNOSTIC:
         y = broadcast_call(b, op, *(b.cast(x, I64) for x in tensors), **scalars)
         return b.cast(y, U64) if y.dtype == I64 else y
     if not all(x.is_static for x in tensors):  # lengths that only a run can tell apart become one
@@ -76,38 +84,62 @@ def broadcast_call(b: Builder, op: Callable[..., Op], *tensors: Tensor, **scalar
 
 
 def unexpanded(x: Tensor) -> Tensor:
-    """The view with length 1 along each axis that only repeats its elements."""
+    """Returns the view of `x` with length 1 along each axis that only repeats its elements."""
     for axis, stride in enumerate(x.strides):
-        if stride == 0 and x.shape[axis] != 0:
+        if always_equal(stride, 0) and not always_equal(x.shape[axis], 0):
             x = x.at(axis, 0)
     return x
 
 
 def float_scalar(x: Tensor) -> float | None:
-    """The value of a constant that can travel as an aclScalar, and so needs no device buffer."""
+    """Returns the value of a constant that can travel as an aclScalar, and so needs no device buffer."""
     value = x.as_scalar()
-    return float(value) if value is not None and x.dtype in FLOATS and math.isfinite(value) else None
+    if value is None or x.dtype not in FLOATS or not math.isfinite(value):
+        return None
+    return float(value)
 
 
-_NEED_FLOAT32 = {"Exp", "Log", "Reciprocal", "Sqrt"}
-
-
-@lowers(*_NEED_FLOAT32, traits=Traits(needs_float32=True))
-@lowers(*(_ONE_CALL.keys() - _NEED_FLOAT32))
 def one_call(b: Builder, *inputs: Tensor, op_type: str) -> Tensor:
     op, x = _ONE_CALL[op_type], inputs[0]
-    if x.rank < op.lowest_rank:
-        return b.reshape(b.call(op(b.reshape(x, [1]))), ())
+    if x.rank < op.lowest_rank:  # the call takes a scalar only as a vector of one element
+        y = b.call(op(b.reshape(x, [1])))
+        return b.reshape(y, ())
     return broadcast_call(b, op, *inputs)
 
 
-@lowers("Max", "Min")
+def _where_on_sizes(condition: SizeTensor, x: SizeTensor, y: SizeTensor) -> SizeTensor:
+    return y.with_elements(map_sizes(if_positive, condition, x, y))
+
+
+_NEED_FLOAT32 = {"Exp", "Log", "Reciprocal", "Sqrt"}
+_ON_SIZES: dict[str, OnSizes] = {
+    "Abs": for_each_size(abs),
+    "And": for_each_size(both, BOOL),
+    "Equal": for_each_size(equal, BOOL),
+    "Greater": for_each_size(lambda x, y: less(y, x), BOOL),
+    "GreaterOrEqual": for_each_size(lambda x, y: at_most(y, x), BOOL),
+    "Less": for_each_size(less, BOOL),
+    "Neg": for_each_size(operator.neg),
+    "Not": for_each_size(negated, BOOL),
+    "Or": for_each_size(either, BOOL),
+    "Where": _where_on_sizes,
+}
+
+for _op_type in _ONE_CALL:
+    _traits = Traits(needs_float32=_op_type in _NEED_FLOAT32)
+    lowers(_op_type, traits=_traits, on_sizes=_ON_SIZES.get(_op_type))(one_call)
+
+
+@lowers("Max", on_sizes=for_each_size(lambda *sizes: reduce(maximum, sizes)))
+@lowers("Min", on_sizes=for_each_size(lambda *sizes: reduce(minimum, sizes)))
 def extreme(b: Builder, *inputs: Tensor, op_type: str) -> Tensor:
-    op = arithmetic.Maximum if op_type == "Max" else arithmetic.Minimum
-    if inputs[0].dtype == U64:
-        wins = "Greater" if op_type == "Max" else "Less"
-        return reduce(lambda x, y: b.lower("Where", b.lower(wins, x, y), x, y), inputs)
-    return reduce(lambda x, y: broadcast_call(b, op, x, y), inputs)
+    def extreme_of_two(x: Tensor, y: Tensor) -> Tensor:
+        if x.dtype == U64:
+            x_wins = b.lower("Greater" if op_type == "Max" else "Less", x, y)
+            return b.lower("Where", x_wins, x, y)
+        return broadcast_call(b, arithmetic.Maximum if op_type == "Max" else arithmetic.Minimum, x, y)
+
+    return reduce(extreme_of_two, inputs)
 
 
 @lowers("Tanh")
@@ -124,13 +156,16 @@ def expm1(b: Builder, x: Tensor) -> Tensor:
         return broadcast_call(b, maths.Expm1, x)
     half = b.lower("Mul", x, 0.5)  # aclnnExpm1 has no float64
     near_zero = b.lower("Mul", b.lower("Exp", half), b.lower("Mul", b.lower("Sinh", half), 2))
-    return b.lower("Where", b.lower("Less", b.lower("Abs", x), 1), near_zero, b.lower("Sub", b.lower("Exp", x), 1))
+    is_near_zero = b.lower("Less", b.lower("Abs", x), 1)
+    elsewhere = b.lower("Sub", b.lower("Exp", x), 1)
+    return b.lower("Where", is_near_zero, near_zero, elsewhere)
 
 
-@lowers("Less", "LessOrEqual")
+@lowers("Less")
+@lowers("LessOrEqual", on_sizes=for_each_size(at_most, BOOL))
 def mirrored_comparison(b: Builder, x: Tensor, y: Tensor, *, op_type: str) -> Tensor:
-    """The vendor takes more types, and lists more chips, for the comparisons that point the other way."""
-    return b.lower(op_type.replace("Less", "Greater"), y, x)
+    """Swaps the operands: the vendor takes more types, and lists more chips, for Greater and GreaterOrEqual."""
+    return b.lower("Greater" if op_type == "Less" else "GreaterOrEqual", y, x)
 
 
 @lowers("IsNaN")
@@ -140,7 +175,11 @@ def is_nan(b: Builder, x: Tensor) -> Tensor:
 
 @lowers("IsInf")
 def is_inf(b: Builder, x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
-    sought = [value for value, wanted in ((-math.inf, detect_negative), (math.inf, detect_positive)) if wanted]
-    if not sought:
+    matches = []
+    if detect_negative:
+        matches.append(b.lower("Equal", x, -math.inf))
+    if detect_positive:
+        matches.append(b.lower("Equal", x, math.inf))
+    if not matches:
         return b.constant(np.False_).broadcast_to(x.shape)
-    return reduce(lambda p, q: b.lower("Or", p, q), [b.lower("Equal", x, value) for value in sought])
+    return reduce(lambda first, second: b.lower("Or", first, second), matches)
