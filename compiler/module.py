@@ -11,6 +11,7 @@ from onnx2cann.lowering.ir.tensor import Buffer, Storage
 from onnx2cann.lowering.routine import Call, Routine
 from onnx2cann.lowering.rules.catalogue import traits_of
 from onnx2cann.lowering.target.chips import Chip
+from onnx2cann.passes.graph import main_origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +30,7 @@ class Module:
     node_types: dict[str, str]  # the operator of each node of the ONNX file
 
     def main_node(self, call: Call) -> str:
-        """The ONNX node that a fused call is best known by: the convolution that others folded into, or the last."""
-        for name in call.nodes:
-            if traits_of(self.node_types.get(name, "")).multiplies_matrices:
-                return name
-        return call.nodes[-1] if call.nodes else ""
+        return main_origin(call.nodes, self.node_types, traits_of)
 
     @property
     def routine(self) -> Routine:

@@ -10,15 +10,19 @@ from onnx2cann.compiler.optimise import optimise
 from onnx2cann.compiler.optimise.cleanup import share_weights
 from onnx2cann.compiler.optimise.memory_plan import plan_memory
 from onnx2cann.compiler.options import Options
+from onnx2cann.errors import UnsupportedError
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.evaluate import evaluate
 from onnx2cann.lowering.build.lower import lower_graph
 from onnx2cann.lowering.build.options import LoweringOptions
-from onnx2cann.lowering.build.precision import find_mode, plan_precision
 from onnx2cann.lowering.build.registry import load_plugins
-from onnx2cann.lowering.target.chips import find_chip
+from onnx2cann.lowering.rules.catalogue import operators_by_ascend_type, traits_of
+from onnx2cann.lowering.target.chips import Chip, find_chip
 from onnx2cann.passes.graph import Array, Graph, Value
 from onnx2cann.passes.pipeline import Observer, import_model, unobserved
+from onnx2cann.passes.precision.casts import reduce_precision
+from onnx2cann.passes.precision.keep import kept_nodes
+from onnx2cann.passes.precision.modes import find_mode
 from onnx2cann.passes.read.interface import bind_inputs
 from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.shape_sets import shape_sets
@@ -31,7 +35,7 @@ def build(model: ModelFile, options: Options, observe: Observer = unobserved) ->
 def import_graphs(
     model: ModelFile, options: Options, constants: Mapping[str, Array] | None = None, observe: Observer = unobserved
 ) -> list[Graph]:
-    """The chip-independent half: a graph for each set of input shapes. `constants` take the place of inputs."""
+    """Returns a graph for each set of input shapes, fit for any chip. `constants` take the place of inputs."""
     load_plugins()
     out_nodes = options.out_nodes
     fixed = {name: Value.constant(name, data) for name, data in (constants or {}).items()}
@@ -41,20 +45,25 @@ def import_graphs(
         options.dynamic_batch_size,
         options.dynamic_image_size,
     )
-    return [
-        import_model(model, inputs, out_nodes, partial(evaluate, max_dim=options.bound_for(inputs)), observe)
-        for inputs in (bind_inputs(model, shapes, out_nodes) | fixed for shapes in sets)
-    ]
+    graphs = []
+    for shapes in sets:
+        inputs = bind_inputs(model, shapes, out_nodes) | fixed
+        evaluate_node = partial(evaluate, max_dim=options.bound_for(inputs))
+        graphs.append(import_model(model, inputs, out_nodes, evaluate_node, traits_of, observe))
+    return graphs
 
 
 def lower_graphs(graphs: Sequence[Graph], options: Options, observe: Observer = unobserved) -> Module:
     chip = find_chip(options.soc)
-    mode, keep = find_mode(options.precision, chip), read_keep_list(options.keep_dtype)
-    lowering = partial(LoweringOptions, strict=options.strict, resize_strategy=options.resize_strategy)
-    routines = [
-        lower_graph(g, Builder(chip, lowering(max_dim=options.bound_for(g.inputs))), plan_precision(g, mode, keep))
-        for g in graphs
-    ]
+    mode = _precision_mode(options.precision, chip)
+    keep_list = read_keep_list(options.keep_dtype)
+    routines = []
+    for imported in graphs:
+        graph = reduce_precision(imported, mode, kept_nodes(imported, keep_list, operators_by_ascend_type()))
+        observe("precision", graph, {})
+        max_dim = options.bound_for(graph.inputs)
+        lowering = LoweringOptions(strict=options.strict, resize_strategy=options.resize_strategy, max_dim=max_dim)
+        routines.append(lower_graph(graph, Builder(chip, lowering)))
     for routine in routines:
         optimise(routine, chip, observe)
         require_sane_tensors(graphs[0].label, routine)
@@ -64,3 +73,10 @@ def lower_graphs(graphs: Sequence[Graph], options: Options, observe: Observer = 
     for variant in variants:
         require_sane_arena(graphs[0].label, variant)
     return Module(chip, mode, variants, graphs[0].node_types)
+
+
+def _precision_mode(name: str, chip: Chip) -> str:
+    mode = find_mode(name)
+    if (mode == "bf16" and not chip.has_bf16) or (mode == "hf32" and not chip.has_fp32_cube):
+        raise UnsupportedError(f"{chip.name} cannot compute a model in {mode}", "choose fp16 or mixed")
+    return mode

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 import numpy.typing as npt
 import onnx
 
+from onnx2cann.passes.traits import Traits
+
 Array = npt.NDArray[Any]
-Shape = tuple[int, ...]
+
+
+class RunTimeSize(Protocol):
+    """A length that depends on the data. The lowering rules make these, and the passes only carry them."""
+
+    def always_equals(self, other: object) -> bool: ...
+
+    def __index__(self) -> NoReturn: ...
+
+
+Shape = tuple[int | RunTimeSize, ...]
+StaticShape = tuple[int, ...]
 
 
 @dataclass(eq=False, slots=True)
 class Value:
     """A tensor of the graph. Its type is None until inferred; `data` is set if it is a constant.
 
-    A length that depends on the data is an object that stands in for an integer. `sizes` holds such objects, for a
-    small tensor that is computed from lengths.
+    `sizes` holds the elements of a small tensor that is computed from run-time sizes.
     """
 
     name: str
@@ -28,6 +40,7 @@ class Value:
     data: Array | None = field(default=None, repr=False)
     producer: Node | None = field(default=None, repr=False)
     sizes: Array | None = field(default=None, repr=False)
+    original: Value | None = field(default=None, repr=False)  # what it was before the precision pass
 
     @classmethod
     def constant(cls, name: str, data: npt.ArrayLike) -> Value:
@@ -35,12 +48,33 @@ class Value:
         return cls(name, array.dtype, array.shape, array)
 
     @property
-    def is_static(self) -> bool:
-        return self.shape is not None and all(isinstance(length, int) for length in self.shape)
+    def rank(self) -> int:
+        """The number of axes, or 0 if the type is unknown."""
+        return len(self.shape or ())
+
+    @property
+    def static_shape(self) -> StaticShape | None:
+        """The shape, if every length is known at compile time."""
+        if self.shape is None:
+            return None
+        lengths = tuple(length for length in self.shape if isinstance(length, int))
+        return lengths if len(lengths) == len(self.shape) else None
+
+    def has_shape_of(self, other: Value) -> bool:
+        """Whether the two shapes are known to be equal in every run."""
+        if self.shape is None or other.shape is None or len(self.shape) != len(other.shape):
+            return False
+        return all(map(_always_equal, self.shape, other.shape))
 
     @property
     def type_text(self) -> str:
         return "?" if self.shape is None else f"{self.dtype}[{','.join(map(str, self.shape))}]"
+
+
+def _always_equal(a: int | RunTimeSize, b: int | RunTimeSize) -> bool:
+    if isinstance(a, int):
+        return isinstance(b, int) and a == b
+    return a.always_equals(b)
 
 
 @dataclass(eq=False, slots=True)
@@ -53,11 +87,12 @@ class Node:
     attributes: dict[str, Any]
     origins: tuple[str, ...]  # the nodes of the user's file that this one stands for
     opset: int | None = None  # None for a node that a pass made, which is in the newest opset's terms
-    lifted: bool = False
+    lifted: bool = False  # whether it has been restated in the newest opset's terms
     captures: tuple[str, ...] = ()  # the names by which its subgraphs read its last inputs
     arguments: dict[str, Any] = field(default_factory=dict)  # of the function around it, for its subgraphs
     problem: str | None = None  # why the node is malformed, kept so that all faults share one report
     sound: bool = True  # False if the node could not be evaluated: its outputs' types are guesses, or unknown
+    hf32: bool = False  # whether its float32 matrix products may round their factors to HF32
 
     def __post_init__(self) -> None:
         for value in self.outputs:
@@ -65,6 +100,7 @@ class Node:
 
     @property
     def operands(self) -> list[Value]:
+        """The inputs that are present."""
         return [value for value in self.inputs if value is not None]
 
     def input(self, index: int) -> Value | None:
@@ -88,6 +124,7 @@ class Graph:
     functions: dict[str, onnx.FunctionProto]
     node_types: dict[str, str]  # the operator of each node in the user's file
     metadata: dict[str, str]
+    traits_of: Callable[[str], Traits]
     depth: int = 0  # how many If and Loop nodes it lies in
 
     def inputs_behind(self, values: Sequence[Value]) -> tuple[str, ...]:
@@ -100,20 +137,35 @@ class Graph:
                 reached.update(value.producer.operands)
         return tuple(name for name, value in self.inputs.items() if value in reached)
 
+    def main_origin(self, node: Node) -> str:
+        return main_origin(node.origins, self.node_types, self.traits_of)
+
     def remove_dead_nodes(self) -> None:
         """Drops the nodes, and the trailing optional outputs, that no graph output depends on."""
         needed = set(self.outputs.values())
         kept = []
         for node in reversed(self.nodes):
             if not needed.isdisjoint(node.outputs):
-                while node.op in _OPTIONAL_OUTPUTS and node.outputs[-1] not in needed:
+                while node.outputs[-1] not in needed and self.traits_of(node.op).optional_outputs:
                     node.outputs.pop()
                 needed.update(node.operands)
                 kept.append(node)
         self.nodes = kept[::-1]
 
 
-_OPTIONAL_OUTPUTS = {"Dropout", "LayerNormalization", "MaxPool"}
+def stored_elements(data: Array) -> Array:
+    """Returns the array with length 1 along each axis that only repeats its elements."""
+    if 0 not in data.strides or not data.size:
+        return data
+    return data[tuple(slice(None) if stride else slice(1) for stride in data.strides)]
+
+
+def main_origin(origins: Sequence[str], node_types: dict[str, str], traits_of: Callable[[str], Traits]) -> str:
+    """Returns the node by which fused nodes are best known: the convolution that the others joined, or the last."""
+    for name in origins:
+        if traits_of(node_types.get(name, "")).multiplies_matrices:
+            return name
+    return origins[-1] if origins else ""
 
 
 def merged_origins(nodes: Sequence[Node]) -> tuple[str, ...]:

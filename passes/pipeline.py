@@ -1,17 +1,17 @@
-"""The import passes, in order."""
+"""The import passes, in order. What they leave does not depend on the chip or the precision."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from onnx2cann.passes.fusions.rewrite import fuse
+from onnx2cann.passes.fusions.fuse import fuse
 from onnx2cann.passes.graph import Graph, Value
 from onnx2cann.passes.read.interface import select_outputs
 from onnx2cann.passes.read.limits import require_few_nodes
 from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.parse import parse_model
-from onnx2cann.passes.read.weights import WeightReader
 from onnx2cann.passes.simplify.guess import TypeGuesser
 from onnx2cann.passes.simplify.resolve import Evaluate, resolve
+from onnx2cann.passes.traits import Traits
 
 # Sees the graph after each named pass, with what that pass counted.
 Observer = Callable[[str, Any, Mapping[str, int]], None]
@@ -22,13 +22,24 @@ def unobserved(name: str, graph: object, counts: Mapping[str, int]) -> None:
 
 
 def import_model(
-    model: ModelFile, inputs: Mapping[str, Value], out_nodes: Sequence[str], evaluate: Evaluate, observe: Observer
+    model: ModelFile,
+    inputs: Mapping[str, Value],
+    out_nodes: Sequence[str],
+    evaluate: Evaluate,
+    traits_of: Callable[[str], Traits],
+    observe: Observer,
 ) -> Graph:
     require_few_nodes(model.label, model.proto)
-    weights = WeightReader(model.label, model.path.parent if model.path else None)
-    graph = parse_model(model, weights, inputs, select_outputs(model, out_nodes))
+    weights = model.weight_reader()
+    guess_types = TypeGuesser(model.proto.graph).guess
+
+    def simplify(graph: Graph, observe: Observer = unobserved) -> Graph:
+        """Runs the passes that the main graph and every subgraph go through."""
+        resolve(graph, evaluate, guess_types, weights, subgraph_passes=simplify)
+        observe("resolve", graph, {})
+        observe("fuse", graph, fuse(graph))
+        return graph
+
+    graph = parse_model(model, weights, inputs, select_outputs(model, out_nodes), traits_of)
     observe("parse", graph, {})
-    resolve(graph, evaluate, TypeGuesser(model.proto.graph).guess, weights)
-    observe("resolve", graph, {})
-    observe("fuse", graph, fuse(graph))
-    return graph
+    return simplify(graph, observe)

@@ -1,8 +1,8 @@
 """Checks nodes against ONNX's operator schemas."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import onnx
 from onnx.defs import OpSchema
@@ -13,9 +13,23 @@ OLDEST_OPSET = 7
 NEWEST_OPSET = min(29, onnx.defs.onnx_opset_version())
 
 
+@dataclass(frozen=True)
+class TypeVariables:
+    """The names, such as T, that a schema gives to types. Tensors with the same name have the same type."""
+
+    inputs: list[str]
+    outputs: list[str]
+
+    def of_input(self, position: int) -> str:
+        return self.inputs[min(position, len(self.inputs) - 1)]  # the last one may repeat
+
+    def of_output(self, position: int) -> str:
+        return self.outputs[min(position, len(self.outputs) - 1)]
+
+
 @cache
 def find_schema(op: str, opset: int | None) -> OpSchema | None:
-    """The schema of an operator of the default domain; `opset` None asks for the newest."""
+    """Returns the schema of an operator of the default domain; `opset` None asks for the newest."""
     try:
         return onnx.defs.get_schema(op, NEWEST_OPSET if opset is None else opset)
     except (onnx.defs.SchemaError, TypeError):
@@ -23,12 +37,22 @@ def find_schema(op: str, opset: int | None) -> OpSchema | None:
 
 
 @cache
-def _attribute_types(schema: Any) -> dict[str, tuple[int, bool]]:
-    return {name: (int(attribute.type), attribute.required) for name, attribute in schema.attributes.items()}
+def attribute_types(schema: OpSchema) -> dict[str, int]:
+    return {name: int(attribute.type) for name, attribute in schema.attributes.items()}
+
+
+@cache
+def _required_attributes(schema: OpSchema) -> list[str]:
+    return [name for name, attribute in schema.attributes.items() if attribute.required]
+
+
+@cache
+def type_variables(schema: OpSchema) -> TypeVariables:
+    return TypeVariables([x.type_str for x in schema.inputs], [y.type_str for y in schema.outputs])
 
 
 def schema_problem(node: Node, attributes: Iterable[onnx.AttributeProto]) -> str | None:
-    """Why the node is not a valid use of its operator, if the default domain defines that operator."""
+    """Returns why the node is not a valid use of its operator, if the default domain defines that operator."""
     if "::" in node.op or find_schema(node.op, None) is None:
         return None
     if node.opset is None:
@@ -44,11 +68,11 @@ def schema_problem(node: Node, attributes: Iterable[onnx.AttributeProto]) -> str
         return f"{node.op} cannot take {len(node.inputs)} inputs"
     if not schema.min_output <= len(node.outputs) <= schema.max_output:
         return f"{node.op} cannot have {len(node.outputs)} outputs"
-    known = _attribute_types(schema)
+    types = attribute_types(schema)
     for attribute in attributes:
-        if attribute.name not in known:
+        if attribute.name not in types:
             return f"{node.op} has no attribute '{attribute.name}' in opset {node.opset}"
-        if attribute.type != known[attribute.name][0]:
+        if attribute.type != types[attribute.name]:
             return f"attribute '{attribute.name}' has the wrong type"
-    missing = [name for name, (_, required) in known.items() if required and name not in node.attributes]
+    missing = [name for name in _required_attributes(schema) if name not in node.attributes]
     return f"the required attribute '{missing[0]}' is missing" if missing else None

@@ -12,8 +12,10 @@ import numpy as np
 from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.pooling import IndexingPool
 from onnx2cann.lowering.routine import Call, Routine
+from onnx2cann.lowering.rules.catalogue import traits_of
 from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.parse import node_names
+from onnx2cann.passes.traits import Selection
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def find_choices(model: ModelFile, routine: Routine) -> dict[Call, Choice]:
     choosing = {
         name: node
         for name, node in zip(node_names(protos), protos)
-        if node.op_type in ("MaxPool", "TopK") and len(node.output) == 2 and node.output[1]
+        if traits_of(node.op_type).selection and len(node.output) == 2 and node.output[1]
     }
     choices: dict[Call, Choice] = {}
     for call in routine.calls:
@@ -60,6 +62,7 @@ def find_choices(model: ModelFile, routine: Routine) -> dict[Call, Choice]:
                 continue
             own = call.op.indices if isinstance(call.op, IndexingPool) else None
             if tensor := own or call.values.get(node.output[1]):
-                axis = attributes.get("axis", -1) if node.op_type == "TopK" else None
+                is_along_axis = traits_of(node.op_type).selection is Selection.ALONG_AXIS
+                axis = attributes.get("axis", -1) if is_along_axis else None
                 choices.setdefault(call, Choice(name, node.input[0], node.output[1], tensor, axis, bool(own)))
     return choices

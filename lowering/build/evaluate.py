@@ -2,7 +2,6 @@
 
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.options import LoweringOptions
-from onnx2cann.lowering.build.precision import Precision
 from onnx2cann.lowering.build.registry import rules_for
 from onnx2cann.lowering.build.walk import apply_rules, set_from_tensor, tensor_for
 from onnx2cann.lowering.ir.refusal import Decline
@@ -20,7 +19,7 @@ def evaluate(node: Node, max_dim: int) -> bool | None:
         for value, tensor in tensors.items():
             if value.sizes is not None:
                 b.sizes.track(tensor, value.sizes)
-        results = apply_rules(b, node, [tensors[value] if value else None for value in node.inputs], Precision())
+        results = apply_rules(b, node, [tensors[value] if value else None for value in node.inputs])
     except Decline:
         return False
     for value, tensor in tensors.items():
@@ -31,6 +30,9 @@ def evaluate(node: Node, max_dim: int) -> bool | None:
 
 
 def inputs_behind_sizes(graph: Graph) -> tuple[str, ...]:
-    """The inputs of the graph whose data decides a size."""
-    places = ((node, position, value) for node in graph.nodes for position, value in enumerate(node.inputs) if value)
-    return graph.inputs_behind([v for n, i, v in places if any(i in rule.size_inputs for rule in rules_for(n.op))])
+    """Returns the inputs of the graph whose data decides a size."""
+    sizes = []
+    for node in graph.nodes:
+        positions = {position for rule in rules_for(node.op) for position in rule.size_inputs}
+        sizes += [value for position in positions if (value := node.input(position))]
+    return graph.inputs_behind(sizes)

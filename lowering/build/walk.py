@@ -1,21 +1,16 @@
-"""Applies the rules to one node after another, in the types that the precision and the chip call for."""
+"""Applies the rules to one node after another, in a wider type where the chip lacks the node's own."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from onnx2cann.lowering.build.body import Body
 from onnx2cann.lowering.build.builder import Builder, too_large
-from onnx2cann.lowering.build.precision import Precision
 from onnx2cann.lowering.build.registry import no_rule_for, rules_for, traits_of
 from onnx2cann.lowering.ir.dtypes import (
     BF16,
     BOOL,
     F16,
-    F16_MAX,
     F32,
     I8,
     I16,
@@ -25,7 +20,6 @@ from onnx2cann.lowering.ir.dtypes import (
     U8,
     U16,
     U32,
-    DType,
     short_name,
 )
 from onnx2cann.lowering.ir.refusal import Decline, Refusal
@@ -33,6 +27,7 @@ from onnx2cann.lowering.ir.sizes import Undecided, are_static
 from onnx2cann.lowering.ir.tensor import MAX_TENSOR_BYTES, Tensor
 from onnx2cann.lowering.routine import Call
 from onnx2cann.passes.graph import Node, Value
+from onnx2cann.passes.precision.casts import is_inserted_cast
 from onnx2cann.passes.simplify.inline import has_standard_function
 from onnx2cann.passes.simplify.lift import RENAMED
 from onnx2cann.passes.simplify.subgraph import Subgraph
@@ -46,43 +41,54 @@ _MISFITS = (ValueError, IndexError, TypeError, AttributeError, ArithmeticError, 
 class Walk:
     """The tensor of each value of one graph, as its nodes are lowered in order."""
 
-    def __init__(self, b: Builder, precision: Precision) -> None:
-        self._b, self._precision = b, precision
+    def __init__(self, b: Builder) -> None:
+        self._b = b
         self.tensors: dict[Value, Tensor] = {}
-        self._casts: dict[tuple[Value, DType], Tensor] = {}
+        self._rounded: dict[Value, Tensor] = {}
 
-    def tensor(self, value: Value, dtype: DType | None = None) -> Tensor:
-        """A float32 value, which its producer may have left in a narrower type, comes in `dtype` if that is given."""
-        if value not in self.tensors:
-            self.tensors[value] = tensor_for(value)
-        tensor = self.tensors[value]
-        if dtype is None or value.dtype != F32 or tensor.dtype == dtype:
+    def tensor(self, value: Value) -> Tensor:
+        """Returns the value's tensor, in the value's type.
+
+        Where the chip lacks a node in half precision, its result is left in float32 until a reader needs the half.
+        """
+        tensor = self._computed(value)
+        if value.original is None or value.dtype is None or tensor.dtype == value.dtype:
             return tensor
-        if (value, dtype) not in self._casts:
-            self._casts[value, dtype] = cast = self._b.cast(_clipped(tensor) if dtype == F16 else tensor, dtype)
-            cast.buffer.name = f"{value.name}.{short_name(dtype)}"
-        return self._casts[value, dtype]
+        if value not in self._rounded:
+            self._rounded[value] = self._b.cast(tensor, value.dtype)
+            self._rounded[value].buffer.name = f"{value.name}.{short_name(value.dtype)}"
+        return self._rounded[value]
 
     def lower(self, node: Node) -> bool:
         """Returns False for a node of which only the operator can be checked, as an earlier one has failed."""
-        b, precision = self._b, self._precision
-        b.begin(node.origins, hf32=precision.asks_for_hf32(node))
+        b = self._b
+        b.begin(node.origins, hf32=node.hf32)
         if node.problem:
             raise Decline(node.problem, "the node is malformed or too old; export the model again")
         if any(value.shape is None for value in node.operands):
             if not (rules_for(RENAMED.get(node.op, node.op)) or has_standard_function(node.op)):
                 raise no_rule_for(node.op)
             return False
-        inputs = [self._operand(node, place, value) if value else None for place, value in enumerate(node.inputs)]
+        inputs = [value and self._operand(node, position, value) for position, value in enumerate(node.inputs)]
         start = len(b.calls)
-        results = dict(zip(node.outputs, _lower_widening(b, node, inputs, precision)))
-        _name_results(node, results, b.calls[start:])
+        results = dict(zip(node.outputs, _lower_widening(b, node, inputs)))
+        if is_inserted_cast(node):  # it completes none of the user's tensors
+            [(value, tensor)] = results.items()
+            if tensor is not inputs[0]:
+                tensor.buffer.name = value.name
+        else:
+            _name_results(node, results, b.calls[start:])
         self.tensors.update(results)
         return True
 
+    def _computed(self, value: Value) -> Tensor:
+        if value not in self.tensors:
+            self.tensors[value] = tensor_for(value)
+        return self.tensors[value]
+
     def _operand(self, node: Node, position: int, value: Value) -> Tensor:
-        is_attribute = position in traits_of(node.op).constant_inputs
-        return self.tensor(value, None if is_attribute else self._precision.operand_dtype(node, position))
+        takes_any_type = position == 0 and traits_of(node.op).converts_type
+        return self._computed(value) if takes_any_type else self.tensor(value)
 
 
 def tensor_for(value: Value) -> Tensor:
@@ -108,10 +114,10 @@ def set_from_tensor(value: Value, tensor: Tensor, b: Builder) -> Value:
     return value
 
 
-def apply_rules(b: Builder, node: Node, inputs: Sequence[Tensor | None], precision: Precision) -> Sequence[Tensor]:
+def apply_rules(b: Builder, node: Node, inputs: Sequence[Tensor | None]) -> Sequence[Tensor]:
     own = len(inputs) - len(node.captures)
     attributes = {
-        name: Body(x, partial(_lower_subgraph, b, precision, x, inputs[own:])) if isinstance(x, Subgraph) else x
+        name: Body(x, partial(_lower_subgraph, b, x, inputs[own:])) if isinstance(x, Subgraph) else x
         for name, x in node.attributes.items()
     }
     try:
@@ -129,19 +135,20 @@ def apply_rules(b: Builder, node: Node, inputs: Sequence[Tensor | None], precisi
     return results
 
 
-def _lower_widening(b: Builder, node: Node, inputs: list[Tensor | None], precision: Precision) -> Sequence[Tensor]:
+def _lower_widening(b: Builder, node: Node, inputs: list[Tensor | None]) -> Sequence[Tensor]:
     """Lowers the node; if the chip lacks it for some type, in a wider one, between casts."""
     try:
-        return apply_rules(b, node, inputs, precision)
+        return apply_rules(b, node, inputs)
     except Decline as decline:
-        refused = {c.dtype for c in decline.causes if isinstance(c, Refusal)} & {x.dtype for x in inputs if x}
-        if not (wider := {dtype: _WIDER[dtype] for dtype in _WIDER if dtype in refused}):
+        refused = {cause.dtype for cause in decline.causes if isinstance(cause, Refusal)}
+        wider = {x.dtype: _WIDER[x.dtype] for x in inputs if x and x.dtype in refused and x.dtype in _WIDER}
+        if not wider:
             raise
 
         def in_wider_types() -> list[Tensor]:
             widened = [x and b.cast(x, wider.get(x.dtype, x.dtype)) for x in inputs]
-            results = _lower_widening(b, node, widened, precision)
-            return [b.cast(y, y.dtype if v.dtype is None else v.dtype) for y, v in zip(results, node.outputs)]
+            results = _lower_widening(b, node, widened)
+            return [_in_type_of(b, y, value.original or value) for y, value in zip(results, node.outputs)]
 
         try:
             return b.first(in_wider_types)
@@ -149,12 +156,14 @@ def _lower_widening(b: Builder, node: Node, inputs: list[Tensor | None], precisi
             raise decline from None
 
 
-def _lower_subgraph(
-    b: Builder, precision: Precision, subgraph: Subgraph, captured: Sequence[Any], inputs: Sequence[Tensor]
-) -> list[Tensor]:
+def _in_type_of(b: Builder, y: Tensor, value: Value) -> Tensor:
+    return y if value.dtype is None else b.cast(y, value.dtype)
+
+
+def _lower_subgraph(b: Builder, subgraph: Subgraph, captured: Sequence[Any], inputs: Sequence[Tensor]) -> list[Tensor]:
     given = [(set_from_tensor(Value(x.buffer.name), x, b), x) for x in (*inputs, *captured)]
     graph, owner = subgraph.graph([value for value, _ in given]), b.nodes
-    walk = Walk(b, precision.within(graph))
+    walk = Walk(b)
     walk.tensors.update(given)
     try:
         for node in graph.nodes:
@@ -163,15 +172,7 @@ def _lower_subgraph(
         raise Decline(f"at {node.op} '{node.origins[-1]}': {decline}", decline.causes[0].help) from decline
     finally:
         b.nodes = owner
-    return [walk.tensor(value, F32) for value in graph.outputs.values()]
-
-
-def _clipped(x: Tensor) -> Tensor:
-    """A weight's finite values are clipped to float16's range before they are narrowed, as ATC does."""
-    if (data := x.buffer.data) is None or not data.size or -F16_MAX <= data.min() <= data.max() <= F16_MAX:
-        return x
-    clipped = np.where(np.isfinite(data), data.clip(-F16_MAX, F16_MAX), data)
-    return replace(x, buffer=replace(x.buffer, data=clipped))
+    return [walk.tensor(value) for value in graph.outputs.values()]
 
 
 def _name_results(node: Node, results: Mapping[Value, Tensor], calls: Sequence[Call]) -> None:
@@ -180,7 +181,8 @@ def _name_results(node: Node, results: Mapping[Value, Tensor], calls: Sequence[C
         if value.name and tensor.buffer in writers:
             tensor.buffer.name = tensor.buffer.name or value.name
             if node.op != "Loop":  # no one call completes its results
-                (calls[-1] if node.op == "If" else writers[tensor.buffer]).values[value.name] = tensor
+                completing = calls[-1] if node.op == "If" else writers[tensor.buffer]
+                completing.values[value.name] = tensor
     for call in calls:
         for tensor in (*call.op.inputs, *call.op.outputs):
             tensor.buffer.name = tensor.buffer.name or f"{node.outputs[0].name}.part"

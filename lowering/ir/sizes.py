@@ -126,6 +126,9 @@ class Dim:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Dim) and self.terms == other.terms
 
+    def always_equals(self, other: object) -> bool:
+        return isinstance(other, Dim) and self.terms == other.terms
+
     def __hash__(self) -> int:
         return hash(tuple(self.terms.items()))
 

@@ -11,7 +11,7 @@ from itertools import product
 
 import numpy as np
 
-from onnx2cann.passes.fusions.rewrite import Rewriter, rewrites
+from onnx2cann.passes.fusions.rewrite import Rewriter, in_both_orders, rewrites
 from onnx2cann.passes.fusions.scalars import scalar_of
 from onnx2cann.passes.graph import Node, Value
 
@@ -52,9 +52,11 @@ def fuse_gelu_and_hard_swish(rw: Rewriter, node: Node) -> None:
     absorbed: list[Node] = []
     outer = _multiply_out(rw, node, absorbed) or {}
     factors = max(outer, key=len, default=())
-    for x, gated in (factors, factors[::-1]) if len(factors) == 2 else ():
+    if len(factors) != 2:
+        return
+    for x, gated in (factors, factors[::-1]):
         gate = next(filter(None, (rw.producer(gated, op) for op in _SPELLINGS)), None)
-        if gate is None or x.shape != y.shape:
+        if gate is None or not x.has_shape_of(y):
             continue
         spelling, inner = _SPELLINGS[gate.op], [gate]
         argument = _polynomial(rw, gate.operands[0], inner)
@@ -69,25 +71,29 @@ def fuse_gelu_and_hard_swish(rw: Rewriter, node: Node) -> None:
 @rewrites("Mul")
 def fuse_mish(rw: Rewriter, node: Node) -> None:
     """Mul(x, Tanh(Softplus(x))) -> Mish(x)."""
-    for x, gated in (node.operands, node.operands[::-1]):
+    for x, gated in in_both_orders(node):
         tanh = rw.producer(gated, "Tanh")
         if tanh and (softplus := rw.producer(tanh.inputs[0], "Softplus")) and softplus.inputs[0] is x:
             return rw.replace(node, "Mish", [x], [softplus, tanh])
 
 
 def _settings(gate: Node) -> list[float]:
-    """Clip's bounds, with NaN for one that is not a constant, or HardSigmoid's attributes."""
+    """Returns Clip's bounds, with NaN for one that is not a constant, or HardSigmoid's attributes."""
     if gate.op == "Clip":
         return [math.nan if (bound := scalar_of(gate.input(index))) is None else bound for index in (1, 2)]
-    return [gate.attributes.get("alpha", 0.2), gate.attributes.get("beta", 0.5)] if gate.op == "HardSigmoid" else []
+    if gate.op == "HardSigmoid":
+        return [gate.attributes.get("alpha", 0.2), gate.attributes.get("beta", 0.5)]
+    return []
 
 
 def _polynomial(rw: Rewriter, value: Value, absorbed: list[Node]) -> Polynomial:
-    """`value` in terms of values that are read elsewhere too, or that no product or sum computes."""
+    """Returns `value` in terms of values that are read elsewhere too, or that no product or sum computes."""
     if (number := scalar_of(value)) is not None:
         return {(): number}
     node = value.producer and rw.producer(value, value.producer.op)
-    return (node and len(absorbed) < _MAX_NODES and _multiply_out(rw, node, absorbed)) or {(value,): 1}
+    if node and len(absorbed) < _MAX_NODES and (expanded := _multiply_out(rw, node, absorbed)):
+        return expanded
+    return {(value,): 1}
 
 
 def _multiply_out(rw: Rewriter, node: Node, absorbed: list[Node]) -> Polynomial | None:
@@ -99,7 +105,10 @@ def _multiply_out(rw: Rewriter, node: Node, absorbed: list[Node]) -> Polynomial 
     if node.op == "Div" and constant:
         return _times(left, {(): 1 / constant})
     if node.op == "Pow":
-        return _times(left, left if constant == 2 else _times(left, left)) if len(left) == 1 else None
+        if len(left) != 1:
+            return None
+        square = _times(left, left)
+        return square if constant == 2 else _times(left, square)
     right = _polynomial(rw, node.operands[1], absorbed)
     if node.op == "Mul":
         return _times(left, right)

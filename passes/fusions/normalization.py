@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from onnx2cann.passes.fusions.rewrite import Rewriter, rewrites
+from onnx2cann.passes.fusions.rewrite import Rewriter, in_both_orders, rewrites
 from onnx2cann.passes.graph import Node, Value
 
 
@@ -19,10 +19,10 @@ def fuse_layer_norm(rw: Rewriter, node: Node) -> None:
         and (axis := _first_of_trailing_axes(mean)) is not None
         and (root := rw.producer(deviation, "Sqrt"))
         and (add := rw.producer(root.inputs[0], "Add"))
-        and node.outputs[0].shape == x.shape
+        and node.outputs[0].has_shape_of(x)
     ):
         return
-    for spread, epsilon in (add.operands, add.operands[::-1]):
+    for spread, epsilon in in_both_orders(add):
         if (
             (variance := rw.producer(spread, "ReduceMean"))
             and _first_of_trailing_axes(variance) == axis
@@ -40,24 +40,26 @@ def fuse_group_norm(rw: Rewriter, node: Node) -> None:
     norm = rw.producer(node.inputs[0], "InstanceNormalization")
     if not norm or not (split := rw.producer(norm.inputs[0], "Reshape")):
         return
-    x, grouped = split.operands[0], split.outputs[0].shape
-    if not x.shape or not grouped or len(x.shape) < 2 or 0 in x.shape or node.outputs[0].shape != x.shape:
+    x = split.operands[0]
+    shape, grouped = x.static_shape, split.outputs[0].static_shape
+    if not shape or not grouped or len(shape) < 2 or 0 in shape or not node.outputs[0].has_shape_of(x):
         return
-    if not x.is_static or x.shape[0] != grouped[0] or x.shape[1] % grouped[1]:
+    batch, channels, groups = shape[0], shape[1], grouped[1]
+    if grouped[0] != batch or channels % groups:
         return
     per_group = [(value.name, value.data) for value in norm.operands[1:] if value.data is not None]
     if len(per_group) == 2:
-        per_channel = [Value.constant(name, data.repeat(x.shape[1] // grouped[1])) for name, data in per_group]
-        attributes = {**norm.attributes, "num_groups": grouped[1]}
+        per_channel = [Value.constant(name, data.repeat(channels // groups)) for name, data in per_group]
+        attributes = {**norm.attributes, "num_groups": groups}
         rw.replace(node, "GroupNormalization", [x, *per_channel], [split, norm], **attributes)
 
 
 @rewrites("Mul", "Add")
 def fuse_affine_into_norm(rw: Rewriter, node: Node) -> None:
     """Mul(Norm(x, 1, 0), c) -> Norm(x, c, 0), and Add(Norm(x, s, 0), c) -> Norm(x, s, c)."""
-    for y, constant in (node.operands, node.operands[::-1]):
+    for y, constant in in_both_orders(node):
         norm = rw.producer(y, "LayerNormalization") or rw.producer(y, "GroupNormalization")
-        if not norm or len(norm.outputs) > 1 or node.outputs[0].shape != y.shape:
+        if not norm or len(norm.outputs) > 1 or not node.outputs[0].has_shape_of(y):
             continue
         x, scale, bias = (norm.input(index) for index in range(3))
         if (bias is None or _is_all(bias, 0)) and (parameter := _as_parameter(norm, constant)):
@@ -68,8 +70,8 @@ def fuse_affine_into_norm(rw: Rewriter, node: Node) -> None:
 
 
 def _first_of_trailing_axes(reduction: Node) -> int | None:
-    """The first axis of a reduction that covers every axis from there on, and keeps them."""
-    axes, rank = reduction.constant(1), len(reduction.operands[0].shape or ())
+    """Returns the first axis of a reduction that covers every axis from there on, and keeps them."""
+    axes, rank = reduction.constant(1), reduction.operands[0].rank
     if axes is None or not axes.size or not reduction.attributes.get("keepdims", 1):
         return None
     covered = {int(axis) % rank for axis in axes.flat}
@@ -84,9 +86,9 @@ def _square_of(rw: Rewriter, square: Value | None, x: Value) -> Node | None:
 
 
 def _as_parameter(norm: Node, constant: Value) -> Value | None:
-    """The constant in the shape of the norm's scale, if it varies only along the axes that the scale does."""
-    shape = norm.outputs[0].shape
-    if constant.data is None or not shape or not norm.outputs[0].is_static:
+    """Returns the constant in the shape of the norm's scale, if it varies only along the axes that the scale does."""
+    shape = norm.outputs[0].static_shape
+    if constant.data is None or not shape:
         return None
     axes = slice(1, 2) if norm.op == "GroupNormalization" else slice(norm.attributes.get("axis", -1), None)
     own = ((1,) * (len(shape) - constant.data.ndim) + constant.data.shape)[axes]

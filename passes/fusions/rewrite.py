@@ -1,14 +1,11 @@
-"""Applies the named rewrites of `fusions/` until none matches."""
+"""What a rewrite of the graph is written with."""
 
-import importlib
-import pkgutil
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cache
-from types import ModuleType
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from onnx2cann.passes import fusions
 from onnx2cann.passes.graph import Graph, Node, Value, merged_origins
 
 
@@ -22,7 +19,7 @@ class Rewriter:
         self.inserted: list[Node] = []
 
     def producer(self, value: Value | None, op: str, *, shared: bool = False) -> Node | None:
-        """The `op` node that computes `value`. Unless `shared`, only if nothing else reads the value."""
+        """Returns the `op` node that computes `value`. Unless `shared`, only if nothing else reads the value."""
         node = value.producer if value and value.data is None else None
         if value is None or node is None or node.op != op or not node.sound:
             return None
@@ -61,45 +58,22 @@ class Rewriter:
                 values += node.operands
 
 
-Rewrite = Callable[[Rewriter, Node], None]
-_REWRITES: dict[str, list[Rewrite]] = defaultdict(list)
+@dataclass(frozen=True)
+class Rewrite:
+    ops: tuple[str, ...]  # the operators at which its pattern ends
+    apply: Callable[[Rewriter, Node], None]
+
+    @property
+    def name(self) -> str:
+        return self.apply.__name__
 
 
-def rewrites(*ops: str) -> Callable[[Rewrite], Rewrite]:
-    """Registers a rewrite for the operators at which its pattern ends."""
-
-    def register(rewrite: Rewrite) -> Rewrite:
-        for op in ops:
-            _REWRITES[op].append(rewrite)
-        return rewrite
-
-    return register
+def rewrites(*ops: str) -> Callable[[Callable[[Rewriter, Node], None]], Rewrite]:
+    """Makes a function a rewrite of these operators. It takes effect once fuse.py lists it."""
+    return partial(Rewrite, ops)
 
 
-@cache
-def import_modules(package: ModuleType) -> None:
-    """Imports every module of a package, for what they register."""
-    for module in pkgutil.iter_modules(package.__path__):
-        importlib.import_module(f"{package.__name__}.{module.name}")
-
-
-def fuse(graph: Graph) -> Counter[str]:
-    """Returns how often each rewrite applied."""
-    applied = Counter[str]()
-    import_modules(fusions)
-    changed = True
-    while changed:
-        rewriter, changed = Rewriter(graph), False
-        nodes = []
-        for node in graph.nodes:
-            for rewrite in _REWRITES.get(node.op, ()) if node.sound else ():
-                rewrite(rewriter, node)
-                if rewriter.changed:
-                    rewriter.changed, changed = False, True
-                    applied[rewrite.__name__] += 1
-                    break
-            nodes += [*rewriter.inserted, node]
-            rewriter.inserted.clear()
-        graph.nodes = nodes
-        graph.remove_dead_nodes()
-    return applied
+def in_both_orders(node: Node) -> list[tuple[Value, Value]]:
+    """Returns the operands of a commutative node, as they are and swapped."""
+    left, right = node.operands
+    return [(left, right), (right, left)]

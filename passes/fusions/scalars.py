@@ -1,15 +1,24 @@
 """Chains of operations with constant scalars."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from onnx2cann.passes.fusions.rewrite import Rewriter, rewrites
+from onnx2cann.passes.fusions.rewrite import Rewriter, in_both_orders, rewrites
 from onnx2cann.passes.graph import Node, Value
 
 _HALF = np.finfo(np.float16)
 
 
+class _WithScalar(NamedTuple):
+    """The operands of `x op number`."""
+
+    x: Value
+    number: float
+
+
 def scalar_of(value: Value | None) -> float | None:
-    """The number, if `value` is a float constant of one element."""
+    """Returns the number, if `value` is a float constant of one element."""
     if value is None or value.data is None or value.data.size != 1 or value.data.dtype.kind in "biu":
         return None
     return float(value.data.item())
@@ -21,10 +30,10 @@ def merge_scales(rw: Rewriter, node: Node) -> None:
 
     The two do not mix: x * a / b is often a whole number that a rounded a / b would just miss, ahead of a Floor.
     """
-    if (outer := _split(node)) and (first := rw.producer(outer[0], node.op)) and (inner := _split(first)):
-        product = inner[1] * outer[1]
+    if (outer := _split(node)) and (first := rw.producer(outer.x, node.op)) and (inner := _split(first)):
+        product = inner.number * outer.number
         if float(_HALF.smallest_normal) <= abs(product) <= float(_HALF.max):  # safe in any precision
-            _restate(rw, node, node.op, inner[0], product, first)
+            _restate(rw, node, node.op, inner.x, product, first)
 
 
 @rewrites("Add", "Sub")
@@ -34,20 +43,21 @@ def merge_shifts(rw: Rewriter, node: Node) -> None:
     Shifts in opposite directions stay: adding and removing a large number is a way to round.
     """
     outer = _split(node)
-    first = outer and (rw.producer(outer[0], "Add") or rw.producer(outer[0], "Sub"))
+    first = outer and (rw.producer(outer.x, "Add") or rw.producer(outer.x, "Sub"))
     if outer and first and (inner := _split(first)):
-        a, b = inner[1], outer[1]
+        a, b = inner.number, outer.number
         with np.errstate(over="ignore"):
-            total = float(np.array(a + b, inner[0].dtype))
+            total = float(np.array(a + b, inner.x.dtype))
         if a * b > 0 and (total - a, total - b) == (b, a):
-            _restate(rw, node, "Add", inner[0], total, first)
+            _restate(rw, node, "Add", inner.x, total, first)
 
 
-def _split(node: Node) -> tuple[Value, float] | None:
-    """The x and c of `x op c`, where a Sub counts as adding -c."""
-    for x, constant in (node.operands, node.operands[::-1])[: 2 if node.op in ("Add", "Mul") else 1]:
-        if (number := scalar_of(constant)) is not None and x.shape == node.outputs[0].shape:
-            return x, -number if node.op == "Sub" else number
+def _split(node: Node) -> _WithScalar | None:
+    """Returns the node as `x op number`, if it is that. A Sub counts as adding the negated number."""
+    orders = in_both_orders(node) if node.op in ("Add", "Mul") else [(node.operands[0], node.operands[1])]
+    for x, constant in orders:
+        if (number := scalar_of(constant)) is not None and x.has_shape_of(node.outputs[0]):
+            return _WithScalar(x, -number if node.op == "Sub" else number)
     return None
 
 

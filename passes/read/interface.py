@@ -2,21 +2,28 @@
 
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 
 from onnx2cann.errors import Error, did_you_mean
-from onnx2cann.passes.graph import Shape, Value
+from onnx2cann.passes.graph import StaticShape, Value
 from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.parse import names_behind, node_names
 
-DeclaredShape = tuple[int | str, ...]
+DeclaredShape = tuple[int | str, ...]  # a free dimension is its name, or '?'
+
+_USUAL_PICTURE = (1, 3, 256)  # batch, channels, and any further length
 
 
-def declared_inputs(model: ModelFile) -> dict[str, tuple[np.dtype[Any], DeclaredShape | None]]:
-    """The inputs that a user must feed. A free dimension is its name, or '?'; a free rank is None."""
+class DeclaredInput(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: DeclaredShape | None  # None if even the rank is free
+
+
+def declared_inputs(model: ModelFile) -> dict[str, DeclaredInput]:
+    """Returns the inputs that a user must feed."""
     graph = model.proto.graph
     weights = {tensor.name for tensor in graph.initializer}
     inputs = {}
@@ -27,43 +34,50 @@ def declared_inputs(model: ModelFile) -> dict[str, tuple[np.dtype[Any], Declared
         if tensor.elem_type not in onnx.helper.get_all_tensor_dtypes():
             cause = f"{model.label}: input '{info.name}' is not a tensor of a known type"
             raise Error(cause, "export the model with plain tensors as inputs")
-        shape = tuple(d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else d.dim_param or "?"
-                      for d in tensor.shape.dim)  # fmt: skip
+        shape = tuple(map(_declared_length, tensor.shape.dim)) if tensor.HasField("shape") else None
         dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
-        inputs[info.name] = dtype, shape if tensor.HasField("shape") else None
+        inputs[info.name] = DeclaredInput(dtype, shape)
     return inputs
 
 
+def _declared_length(dim: onnx.TensorShapeProto.Dimension) -> int | str:
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return dim.dim_value
+    return dim.dim_param or "?"
+
+
 def bind_inputs(model: ModelFile, given: Mapping[str, Sequence[int]], out_nodes: Sequence[str]) -> dict[str, Value]:
-    """A typed value for each input. Sizes given for one input also bind the same named dimension in others.
+    """Returns a typed value for each input. Sizes given for one input also bind the same named dimension in others.
 
     An input that `out_nodes` cuts off is left without a shape.
     """
     declared = declared_inputs(model)
     read = names_behind(model.proto.graph, select_outputs(model, out_nodes)) if out_nodes else set(declared)
-    shapes: dict[str, Shape] = {}
+    shapes: dict[str, StaticShape] = {}
     named: dict[int | str, int] = {}
     for name, sizes in given.items():
         if name not in declared:
             raise Error(f"{model.label} has no input '{name}'", did_you_mean(name, declared))
-        shapes[name] = _checked_shape(model, name, declared[name][1], sizes)
-        named.update((d, size) for d, size in zip(declared[name][1] or (), shapes[name]) if d != "?")
+        shapes[name] = _checked_shape(model, name, declared[name].shape, sizes)
+        named.update((d, size) for d, size in zip(declared[name].shape or (), shapes[name]) if d != "?")
     for name, (_, dims) in declared.items():
         if name not in shapes and name in read:
-            bound = [named.get(d, d) for d in (dims if dims is not None else ("?",) * 4)]
-            if any(isinstance(d, str) for d in bound):
-                example = ",".join(
-                    str(d if isinstance(d, int) else (1, 3, 256)[min(i, 2)]) for i, d in enumerate(bound)
-                )
-                raise Error(
-                    f"{model.label}: input '{name}' has free dimensions {_text(bound)}",
-                    f"give their sizes, as in --input-shape {name}:{example} (input_shapes= in Python)",
-                )
-            shapes[name] = tuple(map(int, bound))
+            bound = ["?"] * 4 if dims is None else [named.get(dim, dim) for dim in dims]
+            shapes[name] = _without_free_dimensions(model, name, bound)
     return {name: Value(name, dtype, shapes[name] if name in read else None) for name, (dtype, _) in declared.items()}
 
 
-def _checked_shape(model: ModelFile, name: str, declared: DeclaredShape | None, sizes: Sequence[int]) -> Shape:
+def _without_free_dimensions(model: ModelFile, name: str, dims: Sequence[int | str]) -> StaticShape:
+    if all(isinstance(dim, int) for dim in dims):
+        return tuple(map(int, dims))
+    example = [dim if isinstance(dim, int) else _USUAL_PICTURE[min(axis, 2)] for axis, dim in enumerate(dims)]
+    raise Error(
+        f"{model.label}: input '{name}' has free dimensions {_text(dims)}",
+        f"give their sizes, as in --input-shape {name}:{','.join(map(str, example))} (input_shapes= in Python)",
+    )
+
+
+def _checked_shape(model: ModelFile, name: str, declared: DeclaredShape | None, sizes: Sequence[int]) -> StaticShape:
     try:
         shape = tuple(map(operator.index, sizes))
     except TypeError:
@@ -87,19 +101,19 @@ def _text(dims: Sequence[int | str]) -> str:
 
 
 def select_outputs(model: ModelFile, out_nodes: Sequence[str]) -> list[str]:
-    """The names of the output tensors. Each of `out_nodes` is a tensor, a node, or `node:index` as in ATC."""
+    """Returns the names of the output tensors. Each of `out_nodes` is a tensor, a node, or `node:index` as in ATC."""
     graph = model.proto.graph
     if not out_nodes:
         if not graph.output:
             raise Error(f"{model.label} has no outputs", "export it again, or name some with --out-nodes")
         return [output.name for output in graph.output]
-    known: dict[str, str] = {}
+    tensors: dict[str, str] = {}
     for name, node in zip(node_names(graph.node), graph.node):
-        known.update({f"{name}:{index}": tensor for index, tensor in enumerate(node.output) if tensor})
-        if f"{name}:0" in known:
-            known[name] = node.output[0]
-    known.update({tensor: tensor for tensor in known.values()})
+        tensors.update({f"{name}:{index}": tensor for index, tensor in enumerate(node.output) if tensor})
+        if f"{name}:0" in tensors:
+            tensors[name] = node.output[0]
+    tensors.update({tensor: tensor for tensor in tensors.values()})
     for name in out_nodes:
-        if name not in known:
-            raise Error(f"{model.label} has no node or tensor '{name}'", did_you_mean(name, known))
-    return list(dict.fromkeys(known[name] for name in out_nodes))
+        if name not in tensors:
+            raise Error(f"{model.label} has no node or tensor '{name}'", did_you_mean(name, tensors))
+    return list(dict.fromkeys(tensors[name] for name in out_nodes))

@@ -9,10 +9,11 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from onnx2cann.errors import Error
+from onnx2cann.passes.read.weights import WeightReader
 
 ModelSource = str | os.PathLike[str] | onnx.ModelProto
 
-_MOST_BYTES = 2**31  # of a protobuf message
+MAX_MESSAGE_BYTES = 2**31  # protobuf's limit
 _LOOKALIKES = {
     b"version https://git-lfs": ("is a Git LFS pointer, not the model", "fetch it with `git lfs pull`"),
     b"PK\x03\x04": ("is a zip archive, such as a PyTorch checkpoint", "export the model to ONNX first"),
@@ -34,13 +35,16 @@ class ModelFile:
     def label(self) -> str:
         return str(self.path) if self.path else "the model"
 
+    def weight_reader(self) -> WeightReader:
+        return WeightReader(self.label, self.path.parent if self.path else None)
+
     @property
     def files(self) -> set[Path]:
         """The ONNX file, and those that hold its weights."""
+        if self.path is None:
+            return set()
         entries = (entry for tensor in self.proto.graph.initializer for entry in tensor.external_data)
-        return (
-            {self.path, *(self.path.parent / e.value for e in entries if e.key == "location")} if self.path else set()
-        )
+        return {self.path, *(self.path.parent / entry.value for entry in entries if entry.key == "location")}
 
 
 def load_model(source: ModelSource) -> ModelFile:
@@ -50,8 +54,9 @@ def load_model(source: ModelSource) -> ModelFile:
         raise Error(f"a {type(source).__name__} is not a model", "pass a path or an onnx.ModelProto")
     path = Path(source)
     try:
+        size = path.stat().st_size or MAX_MESSAGE_BYTES  # a pipe has no size
         with path.open("rb") as file:
-            content = file.read(min(path.stat().st_size or _MOST_BYTES, _MOST_BYTES))  # a pipe has no size
+            content = file.read(min(size, MAX_MESSAGE_BYTES))
     except (OSError, ValueError) as problem:
         cause = getattr(problem, "strerror", problem)
         raise Error(f"cannot read {path}: {cause}", "check the path of the ONNX file") from None

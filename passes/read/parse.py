@@ -1,7 +1,7 @@
 """Builds the graph from ONNX's protobuf messages: names become links and the nodes are sorted."""
 
 import heapq
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,19 @@ from onnx2cann.passes.graph import Graph, Node, Value
 from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.weights import WeightReader
 from onnx2cann.passes.schema import NEWEST_OPSET, schema_problem
+from onnx2cann.passes.traits import Traits
 
 _EXPORT_AGAIN = "the file is malformed; export the model again"
 
 
-def parse_model(model: ModelFile, weights: WeightReader, inputs: Mapping[str, Value], outputs: Sequence[str]) -> Graph:
-    """The model's graph, between the given inputs and the tensors named as outputs."""
+def parse_model(
+    model: ModelFile,
+    weights: WeightReader,
+    inputs: Mapping[str, Value],
+    outputs: Sequence[str],
+    traits_of: Callable[[str], Traits],
+) -> Graph:
+    """Returns the model's graph, between the given inputs and the tensors named as outputs."""
     source, label = model.proto.graph, model.label
     opsets = opset_versions(model.proto.opset_import)
     if opsets.get("", 0) > NEWEST_OPSET:
@@ -36,14 +43,15 @@ def parse_model(model: ModelFile, weights: WeightReader, inputs: Mapping[str, Va
         if name not in scope:
             raise Error(f"{label}: nothing computes the output '{name}'", _EXPORT_AGAIN)
     return Graph(
-        label,
-        {name: value for name, value in inputs.items() if value.data is None and value.shape is not None},
-        {name: scope[name] for name in outputs},
-        nodes,
-        opsets,
-        {operator_key(f.domain, f.name, f.overload): f for f in model.proto.functions},
-        {name: node.op_type for name, node in zip(names, source.node)},
-        {entry.key: entry.value for entry in model.proto.metadata_props},
+        label=label,
+        inputs={name: value for name, value in inputs.items() if value.data is None and value.shape is not None},
+        outputs={name: scope[name] for name in outputs},
+        nodes=nodes,
+        opsets=opsets,
+        functions={operator_key(f.domain, f.name, f.overload): f for f in model.proto.functions},
+        node_types={name: node.op_type for name, node in zip(names, source.node)},
+        metadata={entry.key: entry.value for entry in model.proto.metadata_props},
+        traits_of=traits_of,
     )
 
 
@@ -57,7 +65,7 @@ def operator_key(domain: str, name: str, overload: str = "") -> str:
 
 
 def node_names(nodes: Sequence[onnx.NodeProto]) -> list[str]:
-    """A unique name for each node; one without a name of its own is called after its type and position."""
+    """Returns a unique name for each node; one without a name of its own is called after its type and position."""
     taken = {node.name for node in nodes} | {""}
     seen = {""}
     names = []
@@ -117,7 +125,8 @@ class NodeParser:
         node.problem = schema_problem(node, proto.attribute)
         if subgraphs := [value for value in node.attributes.values() if isinstance(value, onnx.GraphProto)]:
             node.arguments = dict(self._arguments)
-            node.captures = tuple(dict.fromkeys(n for graph in subgraphs for n in _free_names(graph) if n in scope))
+            free_names = dict.fromkeys(name for graph in subgraphs for name in _free_names(graph))
+            node.captures = tuple(name for name in free_names if name in scope)
             node.inputs += [scope[name] for name in node.captures]
         return node
 
@@ -178,22 +187,29 @@ class NodeParser:
 
 
 def names_read(node: onnx.NodeProto) -> list[str]:
-    return [*node.input, *(name for a in node.attribute if a.HasField("g") for name in _free_names(a.g))]
+    """Returns the node's inputs, and the tensors that its subgraphs capture."""
+    names = list(node.input)
+    for attribute in node.attribute:
+        if attribute.HasField("g"):
+            names += _free_names(attribute.g)
+    return names
 
 
 def names_behind(graph: onnx.GraphProto, names: Iterable[str], barred: Container[str] = ()) -> set[str]:
-    """These tensors and all that they are computed from, by paths that avoid the `barred` ones."""
+    """Returns these tensors and all that they are computed from, by paths that avoid the `barred` ones."""
     producers = {name: node for node in graph.node for name in node.output if name}
     reached, pending = set[str](), list(names)
     while pending:
-        if (name := pending.pop()) not in reached and name not in barred:
+        name = pending.pop()
+        if name not in reached and name not in barred:
             reached.add(name)
-            pending += names_read(producers[name]) if name in producers else ()
+            if name in producers:
+                pending += names_read(producers[name])
     return reached
 
 
 def _free_names(graph: onnx.GraphProto) -> list[str]:
-    """What a subgraph reads from the graphs around it."""
+    """Returns the names that a subgraph reads from the graphs around it."""
     read = [output.name for output in graph.output]
     defined = {item.name for items in (graph.input, graph.initializer) for item in items}
     for node in graph.node:

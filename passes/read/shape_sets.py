@@ -1,6 +1,7 @@
 """Spells out the sets of input shapes that several batch or image sizes stand for."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain, product
 
 from onnx2cann.errors import Error, did_you_mean
@@ -11,10 +12,29 @@ Shapes = Mapping[str, Sequence[int]]
 MAX_SHAPE_SETS = 100
 
 
+@dataclass(frozen=True)
+class _Template:
+    """An input's shape, with -1 for each free length, and the axes that the listed sizes fill."""
+
+    lengths: list[int]
+    batch_axis: int | None = None
+    image_axes: tuple[int, ...] = ()
+
+    def filled(self, batch: int, image: Sequence[int]) -> dict[int, int]:
+        """Returns the length of each axis that this batch size and image size fill."""
+        lengths = dict(zip(self.image_axes, image))
+        if self.batch_axis is not None:
+            lengths[self.batch_axis] = batch
+        return lengths
+
+
 def shape_sets(
     model: ModelFile, given: Shapes, batch_sizes: Sequence[int], image_sizes: Sequence[Sequence[int]]
 ) -> list[Shapes]:
-    """The sizes go to the dimensions that are -1 in `given`, as in ATC, or else to those that the model leaves free."""
+    """Returns the input shapes for each pair of a batch size and an image size.
+
+    The sizes go to the dimensions that are -1 in `given`, as in ATC, or else to those that the model leaves free.
+    """
     if not isinstance(given, Mapping):
         raise Error(f"input_shapes={given!r} does not name the inputs", 'write {"images": (1, 3, 640, 640)}')
     if not batch_sizes and not image_sizes:
@@ -23,33 +43,44 @@ def shape_sets(
         raise Error("batch sizes must be above 0, and image sizes pairs", 'write 1,2,4 or "416,416;640,640"')
     if (len(batch_sizes) or 1) * (len(image_sizes) or 1) > MAX_SHAPE_SETS:
         raise Error(f"those sizes make over {MAX_SHAPE_SETS} sets of shapes", "ask for fewer")
-    templates, batched, images = {name: list(shape) for name, shape in given.items()}, [], {}
+
+    templates = _templates(model, given, with_batch=bool(batch_sizes), with_image=bool(image_sizes))
+    next_step = "export it with dynamic axes, or mark them -1"
+    if batch_sizes and all(template.batch_axis is None for template in templates.values()):
+        raise Error(f"no input of {model.label} has a free first dimension", next_step)
+    if image_sizes and not any(template.image_axes for template in templates.values()):
+        raise Error(f"no input of {model.label} has a free height and width", next_step)
+
+    sets: list[Shapes] = []
+    for batch, image in product(batch_sizes or [0], image_sizes or [()]):
+        shapes = {name: _shape(name, template, batch, image) for name, template in templates.items()}
+        if shapes not in sets:
+            sets.append(shapes)
+    return sets
+
+
+def _templates(model: ModelFile, given: Shapes, *, with_batch: bool, with_image: bool) -> dict[str, _Template]:
     inputs = declared_inputs(model)
     for name in given:
         if name not in inputs:
             raise Error(f"{model.label} has no input '{name}'", did_you_mean(name, inputs))
-    for name, (_, declared) in inputs.items():
-        free = [-1 if isinstance(size, str) else size for size in declared or ()]
-        marks = templates[name] if -1 in templates.get(name, ()) else free
-        if batch_sizes and marks[:1] == [-1]:
-            batched.append(name)
-        if image_sizes and len(axes := [axis for axis in range(1, len(marks)) if marks[axis] == -1]) == 2:
-            images[name] = axes
-        if name in batched or name in images:
-            templates.setdefault(name, free)
-    if (batch_sizes and not batched) or (image_sizes and not images):
-        lacking = "a free first dimension" if batch_sizes and not batched else "a free height and width"
-        raise Error(f"no input of {model.label} has {lacking}", "export it with dynamic axes, or mark them -1")
+    templates = {name: _Template(list(shape)) for name, shape in given.items()}
+    for name, declared in inputs.items():
+        own = [-1 if isinstance(length, str) else length for length in declared.shape or ()]
+        lengths = list(given.get(name, own))
+        free_axes = [axis for axis, length in enumerate(lengths if -1 in lengths else own) if length == -1]
+        later_axes = tuple(axis for axis in free_axes if axis > 0)
+        batch_axis = 0 if with_batch and 0 in free_axes else None
+        image_axes = later_axes if with_image and len(later_axes) == 2 else ()
+        if batch_axis is not None or image_axes:
+            templates[name] = _Template(lengths, batch_axis, image_axes)
+    return templates
 
-    sets: list[Shapes] = []
-    for batch, image in product(batch_sizes or [0], image_sizes or [()]):
-        sizes = {(name, 0): batch for name in batched}
-        sizes.update(((name, axis), size) for name, axes in images.items() for axis, size in zip(axes, image))
-        shapes = {name: [sizes.get((name, i), n) for i, n in enumerate(shape)] for name, shape in templates.items()}
-        for name, shape in shapes.items():
-            if -1 in shape:
-                example = ",".join(str(-1 if (name, i) in sizes else abs(n)) for i, n in enumerate(shape))
-                raise Error(f"input '{name}' has another free dimension", f"size it: --input-shape {name}:{example}")
-        if shapes not in sets:
-            sets.append(shapes)
-    return sets
+
+def _shape(name: str, template: _Template, batch: int, image: Sequence[int]) -> list[int]:
+    filled = template.filled(batch, image)
+    shape = [filled.get(axis, length) for axis, length in enumerate(template.lengths)]
+    if -1 in shape:
+        example = ",".join(str(-1 if axis in filled else abs(length)) for axis, length in enumerate(shape))
+        raise Error(f"input '{name}' has another free dimension", f"size it: --input-shape {name}:{example}")
+    return shape

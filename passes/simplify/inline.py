@@ -12,7 +12,7 @@ from onnx2cann.passes.schema import NEWEST_OPSET, find_schema
 
 
 def inline(graph: Graph, node: Node, function: onnx.FunctionProto, weights: WeightReader) -> list[Node]:
-    """The body's nodes, which keep the use's origins, and an Identity that defines each of its outputs."""
+    """Returns the body's nodes, which keep the use's origins, and an Identity that defines each of its outputs."""
     if len(node.inputs) > len(function.input):
         node.problem = f"the function takes {len(function.input)} inputs, not {len(node.inputs)}"
         return [node]
@@ -24,7 +24,7 @@ def inline(graph: Graph, node: Node, function: onnx.FunctionProto, weights: Weig
 
 
 def taken_branch(graph: Graph, node: Node, weights: WeightReader) -> list[Node] | None:
-    """The nodes that an If runs, provided that its condition is constant."""
+    """Returns the nodes that an If runs, provided that its condition is constant."""
     if node.op != "If" or (condition := node.constant(0)) is None or condition.size != 1:
         return None
     branch = node.attributes["then_branch" if condition.item() else "else_branch"]
@@ -38,7 +38,8 @@ def _spliced(
     node: Node, parser: NodeParser, protos: Sequence[onnx.NodeProto], scope: dict[str, Any], results: Sequence[str]
 ) -> list[Node]:
     body = parser.parse(protos, [node.origins] * len(protos), scope, f"{node.outputs[0].name}/")
-    for name, output in zip([*results, *["an output"] * len(node.outputs)], node.outputs):
+    for position, output in enumerate(node.outputs):
+        name = results[position] if position < len(results) else "an output"
         if scope.get(name) is None:
             body.append(Node(node.op, [], [output], {}, node.origins, problem=f"its body does not compute '{name}'"))
         else:
@@ -47,9 +48,12 @@ def _spliced(
 
 
 def _schema_with_function(op: str, opset: int | None) -> Any:
-    """The model's own version of the operator if that has a body, since its meaning may have changed since."""
+    """Returns the schema of the model's own opset if that has a body, as the meaning may have changed later."""
     schemas: list[Any] = [find_schema(op, opset), find_schema(op, None)]
-    return next((s for s in schemas if s and (s.has_function or s.has_context_dependent_function)), None)
+    for schema in schemas:
+        if schema and (schema.has_function or schema.has_context_dependent_function):
+            return schema
+    return None
 
 
 def has_standard_function(op: str) -> bool:
@@ -57,7 +61,7 @@ def has_standard_function(op: str) -> bool:
 
 
 def standard_function(node: Node) -> onnx.FunctionProto | None:
-    """The body by which ONNX defines the operator of a lifted node, for its input types."""
+    """Returns the body by which ONNX defines the operator of a lifted node, for its input types."""
     if (schema := _schema_with_function(node.op, node.opset)) is None:
         return None
     if versions := [v for v in schema.function_opset_versions if v <= NEWEST_OPSET]:
@@ -83,8 +87,8 @@ def node_proto(node: Node) -> onnx.NodeProto:
     return onnx.helper.make_node(node.op, inputs, outputs, **node.attributes)
 
 
-def type_proto(value: Any) -> onnx.TypeProto:
-    if value is None:
+def type_proto(value: Value | None) -> onnx.TypeProto:
+    if value is None or value.dtype is None or value.shape is None:
         return onnx.TypeProto()
     shape = [length if isinstance(length, int) else None for length in value.shape]
     return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(value.dtype), shape)

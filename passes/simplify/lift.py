@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from onnx2cann.passes.graph import Node, Value
+from onnx2cann.passes.graph import Node, Shape, Value
 
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 
@@ -27,38 +28,56 @@ _LARGEST = float(np.finfo(np.float32).max)
 RENAMED = {"Scatter": "ScatterElements", "Upsample": "Resize"}
 
 Lift = Callable[[Node], list[Node]]
-_LIFTS: dict[str, tuple[float, Lift]] = {}
+
+
+class _Change(NamedTuple):
+    opset: float  # the first that has today's meaning
+    restate: Lift
+
+
+_CHANGES: dict[str, _Change] = {}
 
 
 def lift(node: Node) -> list[Node]:
-    """The node, or nodes that mean the same. The types of its inputs must be known."""
+    """Returns the node, or nodes that mean the same. Known input types make for fewer nodes."""
     opset, node.lifted = node.opset, True
     if opset is None:
         return [node]
     if node.op == "Clip" and opset < 11:  # an absent bound meant float32's largest number, not infinity
         node.attributes = {"min": -_LARGEST, "max": _LARGEST} | node.attributes
-    _move_attributes_to_inputs(node)
-    changed_in, restate = _LIFTS.get(node.op, (0, None))
+    casts = _move_attributes_to_inputs(node)
+    change = _CHANGES.get(node.op)
     node.op = RENAMED.get(node.op, node.op)
-    return restate(node) if restate and opset < changed_in else [node]
+    if change and opset < change.opset:
+        return [*casts, *change.restate(node)]
+    return [*casts, node]
 
 
-def _move_attributes_to_inputs(node: Node) -> None:
-    for index, name in enumerate(_MOVED_TO_INPUTS.get(node.op, ()), start=1):
-        if name in node.attributes:
-            data = np.array(node.attributes.pop(name))
-            if name in ("min", "max", "value"):
-                with np.errstate(over="ignore"):  # the default bounds are float32's
-                    data = data.astype(node.operands[0].dtype)
-            else:
-                data = data.astype(np.float32 if name in ("ratio", "scales") else np.int64)
-            node.inputs += [None] * (index - len(node.inputs))
-            node.inputs.append(Value.constant(name, data.reshape(1) if name == "k" else data))
+def _move_attributes_to_inputs(node: Node) -> list[Node]:
+    """Returns the casts that the new inputs need, if they take the type of data whose type is unknown."""
+    casts = []
+    for position, name in enumerate(_MOVED_TO_INPUTS.get(node.op, ()), start=1):
+        if name not in node.attributes:
+            continue
+        x, data = node.operands[0], np.array(node.attributes.pop(name))
+        if name in ("ratio", "scales"):
+            value = Value.constant(name, data.astype(np.float32))
+        elif name not in ("min", "max", "value"):
+            value = Value.constant(name, np.atleast_1d(data).astype(np.int64))
+        elif x.dtype is None:
+            value = Value(name)
+            casts.append(Node("CastLike", [Value.constant(name, data), x], [value], {}, node.origins))
+        else:
+            with np.errstate(over="ignore"):  # the default bounds are float32's
+                value = Value.constant(name, data.astype(x.dtype))
+        node.inputs += [None] * (position - len(node.inputs))
+        node.inputs.append(value)
+    return casts
 
 
 def _before(opset: float, *ops: str) -> Callable[[Lift], Lift]:
     def register(function: Lift) -> Lift:
-        _LIFTS.update(dict.fromkeys(ops, (opset, function)))
+        _CHANGES.update(dict.fromkeys(ops, _Change(opset, function)))
         return function
 
     return register
@@ -66,11 +85,10 @@ def _before(opset: float, *ops: str) -> Callable[[Lift], Lift]:
 
 @_before(13, "Softmax", "LogSoftmax", "Hardmax")
 def _flatten_trailing_axes(node: Node) -> list[Node]:
-    """These worked on all axes from `axis` on, taken as one."""
+    """These operators worked on all axes from `axis` on, taken as one."""
     x, y = node.operands[0], node.outputs[0]
-    shape = x.shape or ()
     axis = node.attributes.setdefault("axis", 1)
-    if not -len(shape) <= axis < len(shape) or math.prod(shape[axis:]) == shape[axis]:
+    if x.shape is not None and not _has_longer_axes_after(x.shape, axis):
         return [node]
     flat, result, lengths = (Value(f"{y.name}.{part}") for part in ("rows", "flat", "shape"))
     return [
@@ -81,6 +99,12 @@ def _flatten_trailing_axes(node: Node) -> list[Node]:
     ]
 
 
+def _has_longer_axes_after(shape: Shape, axis: int) -> bool:
+    if not -len(shape) <= axis < len(shape):
+        return False  # the rule reports the axis
+    return any(not isinstance(length, int) or length != 1 for length in shape[axis:][1:])
+
+
 @_before(math.inf, "Upsample")
 @_before(11, "Resize")
 def _name_the_resize_modes(node: Node) -> list[Node]:
@@ -89,6 +113,12 @@ def _name_the_resize_modes(node: Node) -> list[Node]:
     node.attributes.update(coordinate_transformation_mode="asymmetric", nearest_mode="simple")
     if node.attributes.get("mode") == "bilinear":
         node.attributes["mode"] = "linear"
+    return [node]
+
+
+@_before(20, "DFT")
+def _pass_the_axis_as_an_input(node: Node) -> list[Node]:
+    node.inputs = [node.input(0), node.input(1), Value.constant("axis", np.int64(node.attributes.pop("axis", 1)))]
     return [node]
 
 
@@ -117,9 +147,10 @@ def _give_the_mask_the_type_of_the_data(node: Node) -> list[Node]:
 @_before(14, "BatchNormalization")
 def _name_the_training_mode(node: Node) -> list[Node]:
     """Extra outputs asked for training, and `spatial=0` for statistics per element."""
-    node.outputs[1:] = node.outputs[1:] if any(value.name for value in node.outputs[1:]) else []
-    if len(node.outputs) > 1:
+    if any(value.name for value in node.outputs[1:]):
         node.attributes["training_mode"] = 1
+    else:
+        del node.outputs[1:]
     if not node.attributes.pop("spatial", 1):
         node.problem = "spatial=0, statistics per element, is not supported"
     return [node]
@@ -130,9 +161,11 @@ def _spread_parameters_over_channels(node: Node) -> list[Node]:
     """Scale and bias held one value a group."""
     x, *parameters = node.operands
     groups = node.attributes["num_groups"]
-    if x.shape is None or len(x.shape) < 2 or groups < 1:
+    channels = x.shape[1] if x.shape and x.rank > 1 else None
+    if not isinstance(channels, int) or groups < 1:
+        node.problem = "GroupNormalization needs a group, and a number of channels that is known at compile time"
         return [node]
-    group_of_channel = Value.constant("group_of_channel", np.arange(x.shape[1]) * groups // x.shape[1])
+    group_of_channel = Value.constant("group_of_channel", np.arange(channels) * groups // channels)
     spread = [Value(f"{value.name}.channels") for value in parameters]
     node.inputs[1:] = spread
     gathers = [Node("Gather", [old, group_of_channel], [new], {}, node.origins) for old, new in zip(parameters, spread)]

@@ -10,7 +10,6 @@ import numpy as np
 import onnx
 
 from onnx2cann.errors import Error
-from onnx2cann.passes.fusions.rewrite import fuse
 from onnx2cann.passes.graph import Graph, Node, Value, merged_origins
 from onnx2cann.passes.read.limits import MAX_FUNCTION_DEPTH, FoldingBudget
 from onnx2cann.passes.read.weights import WeightReader
@@ -23,10 +22,20 @@ from onnx2cann.passes.simplify.subgraph import Subgraph
 Evaluate = Callable[[Node], bool | None]
 
 _SMALL_CONSTANT = 64  # elements; larger constants are told apart by identity, not content
+_CONSTANT_TYPES = {"value_float": np.float32, "value_floats": np.float32, "value_int": np.int64, "value_ints": np.int64}
 
 
-def resolve(graph: Graph, evaluate: Evaluate, guess_types: Callable[[Node], None], weights: WeightReader) -> None:
-    """Leaves typed nodes that need run-time data. One that cannot be evaluated stays, to be reported later."""
+def resolve(
+    graph: Graph,
+    evaluate: Evaluate,
+    guess_types: Callable[[Node], None],
+    weights: WeightReader,
+    subgraph_passes: Callable[[Graph], Graph],
+) -> None:
+    """Leaves typed nodes that need run-time data. One that cannot be evaluated stays, to be reported later.
+
+    The subgraphs of an If or a Loop go through `subgraph_passes` whenever its rule asks for them.
+    """
     graph.remove_dead_nodes()
     same_as: dict[Value, Value] = {}
     seen: dict[Hashable, Node] = {}
@@ -38,13 +47,10 @@ def resolve(graph: Graph, evaluate: Evaluate, guess_types: Callable[[Node], None
             raise Error(f"{graph.label}: its functions nest over {MAX_FUNCTION_DEPTH} deep", "flatten the model")
         pending.extend((node, depth) for node in reversed(nodes))
 
-    def simplify(subgraph: Graph) -> None:
-        resolve(subgraph, evaluate, guess_types, weights)
-        fuse(subgraph)
-
     def with_subgraphs(node: Node) -> Node:
-        for name, proto in node.attributes.items() if node.op in ("If", "Loop") else ():
-            node.attributes[name] = Subgraph(proto, node, graph, weights, simplify)
+        if node.op in ("If", "Loop"):
+            for name, proto in node.attributes.items():
+                node.attributes[name] = Subgraph(proto, node, graph, weights, (subgraph_passes,))
         return node
 
     def keep_unsound(node: Node) -> None:
@@ -96,14 +102,14 @@ def _define_constant(node: Node) -> bool:
         node.problem = "a Constant needs exactly one attribute"
         return False
     [(kind, content)] = node.attributes.items()
-    data = np.asarray(content, np.float32 if "float" in kind else np.int64 if "int" in kind else None)
+    data = np.asarray(content, _CONSTANT_TYPES.get(kind))
     value = node.outputs[0]
     value.dtype, value.shape, value.data, value.producer = data.dtype, data.shape, data, None
     return True
 
 
 def _identity(node: Node) -> Hashable:
-    """Equal for nodes that compute the same."""
+    """Returns a key that is equal for nodes that compute the same."""
     attributes = tuple(sorted((name, _content(content)) for name, content in node.attributes.items()))
     inputs = tuple(
         _content(value.data) if value and value.data is not None and value.data.size <= _SMALL_CONSTANT else value

@@ -20,10 +20,10 @@ class Subgraph:
     owner: Node
     outer: Graph
     weights: WeightReader
-    simplify: Callable[[Graph], object]  # the passes after parsing
+    passes: tuple[Callable[[Graph], Graph], ...]  # those that follow parsing
 
     def graph(self, values: Sequence[Value]) -> Graph:
-        """For these inputs, followed by the values that its owner captures."""
+        """Imports the subgraph for these values: its own inputs, followed by those that its owner captures."""
         proto, owner, outer = self.proto, self.owner, self.outer
         place = f"{outer.label}: node '{owner.origins[-1]}'"
         if outer.depth >= MAX_NESTING:
@@ -42,12 +42,16 @@ class Subgraph:
         nodes = parser.parse(proto.node, origins, scope, f"{owner.outputs[0].name}/")
         outputs = {str(position): scope[item.name] for position, item in enumerate(proto.output)}
         graph = replace(outer, inputs=inputs, outputs=outputs, nodes=nodes, opsets=opsets, depth=outer.depth + 1)
-        self.simplify(graph)
+        for apply in self.passes:
+            graph = apply(graph)
         return graph
+
+    def followed_by(self, further_pass: Callable[[Graph], Graph]) -> "Subgraph":
+        return replace(self, passes=(*self.passes, further_pass))
 
     @property
     def input_ranks(self) -> list[int]:
-        """As declared, and 0 where they are not."""
+        """The ranks that its inputs declare, and 0 where they declare none."""
         return [len(item.type.tensor_type.shape.dim) for item in self.proto.input]
 
     @property
