@@ -16,7 +16,7 @@ _MOST_SPARSE_ELEMENTS = 2**28
 
 
 def file_bytes(path: Path) -> Array:
-    """Returns a file's content. A large file is mapped. A small one is read, so that it can be rewritten while its program lives."""
+    """Returns a file's content. A large file is mapped; a small one is read, and so may be rewritten meanwhile."""
     if not path.is_file() and path.exists():  # a device or a pipe may never end
         raise OSError(errno.EINVAL, "it is not a regular file")
     if path.stat().st_size >= _MAP_FROM_BYTES:

@@ -25,6 +25,7 @@ _MOVED_TO_INPUTS = {
 }
 
 _LARGEST = float(np.finfo(np.float32).max)
+LIFTED_OPSET = 21  # from this one on, a lifted node is valid as it stands
 RENAMED = {"Scatter": "ScatterElements", "Upsample": "Resize"}
 
 Lift = Callable[[Node], list[Node]]

@@ -1,6 +1,6 @@
 """Writes a graph as an ONNX model, after any pass.
 
-All nodes are written in one recent opset. What the passes have not reached yet, such as the body of a Loop, has its
+All nodes are written in one opset. What the passes have not reached yet, such as the body of a Loop, has its
 functions inlined and its old operators lifted on the way.
 """
 
@@ -15,14 +15,12 @@ from onnx import helper, numpy_helper
 from onnx2cann.errors import Error
 from onnx2cann.passes.graph import Graph, Node, Value, stored_elements
 from onnx2cann.passes.read.load import MAX_MESSAGE_BYTES, ModelFile
-from onnx2cann.passes.schema import attribute_types, find_schema
+from onnx2cann.passes.schema import NEWEST_OPSET, attribute_types, find_schema
 from onnx2cann.passes.simplify.inline import inline, type_proto
-from onnx2cann.passes.simplify.lift import lift
+from onnx2cann.passes.simplify.lift import LIFTED_OPSET, lift
 from onnx2cann.passes.simplify.subgraph import Subgraph
 from onnx2cann.passes.write.names import UniqueNames
 from onnx2cann.passes.write.standard import in_standard_form
-
-LOWEST_OPSET = 24  # the first with every operator that the fusions make
 
 
 def write_model(graph: Graph, source: ModelFile) -> onnx.ModelProto:
@@ -57,10 +55,19 @@ def _copied(graph: Graph) -> Graph:
     return replace(graph, nodes=nodes, outputs=ends, node_types=dict(graph.node_types))
 
 
+def _lowest_opset(graph: Graph) -> int:
+    """Returns the first opset that has every operator in its lifted form, since runtimes lag behind the newest."""
+    operators = {node.op for node in graph.nodes if find_schema(node.op, None)}
+    for opset in range(max(graph.opsets.get("", 0), LIFTED_OPSET), NEWEST_OPSET):
+        if all(find_schema(op, opset) for op in operators):
+            return opset
+    return NEWEST_OPSET
+
+
 class _Writer:
     def __init__(self, graph: Graph, source: ModelFile) -> None:
         self._graph, self._source, self._weights = graph, source, source.weight_reader()
-        self.opsets = graph.opsets | {"": max(graph.opsets.get("", 0), LOWEST_OPSET)}
+        self.opsets = graph.opsets | {"": _lowest_opset(graph)}
         for function in graph.functions.values():
             self.opsets = {entry.domain: entry.version for entry in function.opset_import} | self.opsets
         self._tensor_names, self._node_names = UniqueNames([*graph.inputs, *graph.outputs]), UniqueNames()

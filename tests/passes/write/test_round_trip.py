@@ -1,6 +1,9 @@
+import json
+
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 from onnx2cann.compiler.options import Options
 from onnx2cann.compiler.pipeline import build
@@ -29,6 +32,10 @@ def after_each_pass(model, **options):
 def assert_round_trips(model, tolerance=1e-5):
     feeds = random_feeds(model)
     want = oracle(model, feeds)
+    for output in model.graph.output:  # onnx's checker wants each output's rank
+        y = want[output.name]
+        element_type = onnx.helper.np_dtype_to_tensor_dtype(y.dtype)
+        output.type.CopyFrom(onnx.helper.make_tensor_type_proto(element_type, [None] * y.ndim))
     for written in after_each_pass(model).values():
         got = oracle(written, feeds)
         assert list(got) == list(want)
@@ -67,7 +74,7 @@ def test_our_own_models_compute_the_same_after_every_pass(make):
     ],
 )
 def test_old_opsets_and_fused_forms_are_written_as_valid_onnx(opset, nodes):
-    assert_round_trips(parse_model(f"g (float[1,4,5,6] x) => (float[?,?,?,?] y) {{ {nodes} }}", opset))
+    assert_round_trips(parse_model(f"g (float[1,4,5,6] x) => (y) {{ {nodes} }}", opset))
 
 
 def test_functions_are_inlined_with_their_arguments():
@@ -118,18 +125,27 @@ def test_a_model_that_cannot_be_lowered_is_still_written():
     assert [node.domain for node in written[-1].graph.node if node.op_type == "Unknown"] == ["own"]
 
 
+def photo_feeds(path):
+    """The corpus's first photo as the model's input, repeated along a batch or a depth."""
+    entry = next(e for e in json.loads((SHARED / "corpus/manifest.json").read_text()) if e["file"] == path.name)
+    [(name, shape)] = entry["inputs"].items()
+    channels_last = entry["layout"] == "NHWC"
+    height, width = shape[1:3] if channels_last else shape[-2:]
+    photo = Image.open(SHARED / f"corpus/images/{entry['photos'][0]}.png").resize((width, height))
+    pixels = np.asarray(photo.convert("RGB" if 3 in shape else "L"), np.float32).reshape(height, width, -1)
+    pixels = pixels if channels_last else pixels.transpose(2, 0, 1)
+    low, high = map(float, entry["input_range"].split(".."))
+    element_type = onnx.load(path, load_external_data=False).graph.input[0].type.tensor_type.elem_type
+    x = np.broadcast_to(low + pixels * (high - low) / 255, shape)
+    return {name: x.astype(onnx.helper.tensor_dtype_to_np_dtype(element_type), order="C")}
+
+
 @needs_shared
 @pytest.mark.parametrize("path", sorted(SHARED.glob("corpus/*.onnx")), ids=lambda path: path.stem)
 def test_the_corpus_computes_the_same_after_every_pass(path):
-    model = onnx.load(path)
-    shapes, feeds = {}, {}
-    for info in model.graph.input[:1]:
-        tensor = info.type.tensor_type
-        shapes[info.name] = [d.dim_value if d.dim_value > 0 else 96 if i else 1 for i, d in enumerate(tensor.shape.dim)]
-        data = np.random.default_rng(0).random(shapes[info.name])
-        feeds[info.name] = data.astype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
-    want = oracle(model, feeds)
-    written = after_each_pass(path, input_shapes=shapes, precision="fp16")
+    feeds = photo_feeds(path)
+    want = oracle(onnx.load(path), feeds)
+    written = after_each_pass(path, input_shapes={name: x.shape for name, x in feeds.items()}, precision="fp16")
     for name in ("parse", "resolve", "fuse"):
         for output, got in oracle(written[name], feeds).items():
             assert_close(got, want[output], 1e-2 if got.dtype == np.float16 else 1e-4)
