@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from operator import index
 from typing import Any
 
 from onnx2cann.lowering.build.body import Body
@@ -23,7 +24,7 @@ from onnx2cann.lowering.ir.dtypes import (
     short_name,
 )
 from onnx2cann.lowering.ir.refusal import Decline, Refusal
-from onnx2cann.lowering.ir.sizes import Undecided, are_static
+from onnx2cann.lowering.ir.sizes import Dim, Undecided, are_static, static
 from onnx2cann.lowering.ir.tensor import MAX_TENSOR_BYTES, Tensor
 from onnx2cann.lowering.routine import Call
 from onnx2cann.passes.graph import Node, Value
@@ -101,25 +102,21 @@ def tensor_for(value: Value) -> Tensor:
         )
     if value.data is not None:
         return Tensor.constant(value.data, value.name)
-    return Tensor.empty(value.dtype, value.shape, value.name)
+    return Tensor.empty(value.dtype, [n if isinstance(n, Dim) else index(n) for n in value.shape], value.name)
 
 
 def set_from_tensor(value: Value, tensor: Tensor, b: Builder) -> Value:
-    value.dtype, value.shape, value.data, value.sizes = (
-        tensor.dtype,
-        tensor.shape,
-        tensor.value,
-        b.sizes.tracked(tensor),
-    )
+    value.dtype, value.shape = tensor.dtype, tensor.shape
+    value.data, value.sizes = tensor.value, b.sizes.tracked(tensor)
     return value
 
 
 def apply_rules(b: Builder, node: Node, inputs: Sequence[Tensor | None]) -> Sequence[Tensor]:
     own = len(inputs) - len(node.captures)
-    attributes = {
-        name: Body(x, partial(_lower_subgraph, b, x, inputs[own:])) if isinstance(x, Subgraph) else x
-        for name, x in node.attributes.items()
-    }
+    attributes = dict(node.attributes)
+    for name, content in node.attributes.items():
+        if isinstance(content, Subgraph):
+            attributes[name] = Body(content, partial(_lower_subgraph, b, content, inputs[own:]))
     try:
         results = b.lower_all(node.op, inputs[:own], attributes, len(node.outputs))
     except _MISFITS as problem:
@@ -130,7 +127,7 @@ def apply_rules(b: Builder, node: Node, inputs: Sequence[Tensor | None]) -> Sequ
     if len(results) < len(node.outputs):
         raise Decline(f"only the first {len(results)} of its outputs can be computed")
     for y in results:
-        if y.is_constant and y.nbytes > MAX_TENSOR_BYTES:  # an expanded one, which even NumPy may be unable to view
+        if y.is_constant and static(y.nbytes) > MAX_TENSOR_BYTES:  # an expanded one, which even NumPy may be unable to view
             raise too_large(y)
     return results
 

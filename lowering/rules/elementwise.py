@@ -9,7 +9,7 @@ import numpy as np
 
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.guards import both, broadcast, either, negated
-from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.build.registry import FALLBACK, lowers
 from onnx2cann.lowering.build.shape_arithmetic import OnSizes, SizeTensor, for_each_size, map_sizes
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.ir.dtypes import BOOL, F64, FLOATS, I64, U64
@@ -161,7 +161,7 @@ def expm1(b: Builder, x: Tensor) -> Tensor:
     return b.lower("Where", is_near_zero, near_zero, elsewhere)
 
 
-@lowers("Less")
+@lowers("Less", priority=FALLBACK)
 @lowers("LessOrEqual", on_sizes=for_each_size(at_most, BOOL))
 def mirrored_comparison(b: Builder, x: Tensor, y: Tensor, *, op_type: str) -> Tensor:
     """Swaps the operands: the vendor takes more types, and lists more chips, for Greater and GreaterOrEqual."""
