@@ -329,7 +329,7 @@ class Tensor:
         axes.insert(destination % self.rank, axes.pop(source))
         return self.permute(axes)
 
-    def slice(self, axis: int, start: Size | None, stop: Size | None = None, step: int = 1) -> Tensor:
+    def slice(self, axis: int, start: Size | None, stop: Size | None = None, step: Size = 1) -> Tensor:
         """Python's `start:stop:step` along one axis, for a positive step."""
         if step < 1:
             raise ValueError("a view cannot run backwards")

@@ -116,7 +116,7 @@ class GroupNorm(Op):
     images: Size = c_name("N")
     channels: Size = c_name("C")
     pixels: Size = c_name("HxW")
-    group: int
+    group: Size
     eps: float
     out: Tensor = result()
     mean_out: Tensor = result()

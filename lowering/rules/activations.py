@@ -1,4 +1,4 @@
-"""Activations with attributes, or with a second way for the types and chips that the first does not serve."""
+"""The activations that have attributes, or that need a fallback for some types and chips."""
 
 import math
 
@@ -9,7 +9,7 @@ from onnx2cann.lowering.build.registry import FALLBACK, lowers
 from onnx2cann.lowering.build.shape_arithmetic import for_each_size
 from onnx2cann.lowering.ir.dtypes import F64, FLOATS
 from onnx2cann.lowering.ir.refusal import Decline
-from onnx2cann.lowering.ir.sizes import Size, maximum, minimum
+from onnx2cann.lowering.ir.sizes import Size, always_equal, maximum, minimum
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops import activations as ops
 from onnx2cann.lowering.rules.elementwise import float_scalar, unexpanded
@@ -37,9 +37,11 @@ def prelu(b: Builder, x: Tensor, slope: Tensor) -> Tensor:
     def by_selection() -> Tensor:
         return b.lower("Where", b.lower("Less", x, 0), b.lower("Mul", x, slope), x)
 
-    if (alpha := float_scalar(slope)) is not None:
+    alpha = float_scalar(slope)
+    if alpha is not None:
         return leaky_relu(b, x, alpha=alpha)
-    if x.dtype in FLOATS and all(length == 1 for axis, length in enumerate(slope.shape) if axis != 1):
+    is_per_channel = all(always_equal(length, 1) for axis, length in enumerate(slope.shape) if axis != 1)
+    if x.dtype in FLOATS and is_per_channel:
         return b.first(lambda: b.call(ops.Prelu(x, b.reshape(slope, [slope.size]))), by_selection)
     return by_selection()
 
@@ -54,13 +56,16 @@ def _clip_size(size: Size, low: Size | None = None, high: Size | None = None) ->
 
 @lowers("Clip", on_sizes=for_each_size(_clip_size))
 def clip_to_constants(b: Builder, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
-    bounds = _clamp_bound(low, -math.inf), _clamp_bound(high, math.inf)
-    if bounds == (None, None):
+    lower, upper = _clamp_bound(low, -math.inf), _clamp_bound(high, math.inf)
+    if lower is None and upper is None:
         return x
-    return b.call(ops.Clamp(x, *bounds)) if x.rank else b.reshape(b.call(ops.Clamp(b.reshape(x, [1]), *bounds)), ())
+    if x.rank == 0:
+        return b.reshape(b.call(ops.Clamp(b.reshape(x, [1]), lower, upper)), ())
+    return b.call(ops.Clamp(x, lower, upper))
 
 
 def _clamp_bound(bound: Tensor | None, no_limit: float) -> float | None:
+    """Returns the bound as aclnnClamp takes it: a finite number, or None if that side has no limit."""
     value: float | None = no_limit if bound is None else bound.as_scalar()
     if value == no_limit:
         return None
@@ -71,27 +76,32 @@ def _clamp_bound(bound: Tensor | None, no_limit: float) -> float | None:
 
 @lowers("Clip", priority=FALLBACK)
 def clip_to_tensors(b: Builder, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
-    for op, bound in (("Max", low), ("Min", high)):
-        if bound is not None:
-            x = b.lower(op, x, b.reshape(bound, ()))
+    if low is not None:
+        x = b.lower("Max", x, b.reshape(low, ()))
+    if high is not None:
+        x = b.lower("Min", x, b.reshape(high, ()))
     return x
 
 
 @lowers("Swish")
 def swish(b: Builder, x: Tensor, *, alpha: float = 1.0) -> Tensor:
-    def spelled_out() -> Tensor:
-        return b.lower("Mul", b.lower("Sigmoid", x if alpha == 1 else b.lower("Mul", x, alpha)), x)
+    def decomposed() -> Tensor:
+        scaled = x if alpha == 1 else b.lower("Mul", x, alpha)
+        return b.lower("Mul", b.lower("Sigmoid", scaled), x)
 
-    return b.first(lambda: b.call(ops.Silu(x)), spelled_out) if alpha == 1 else spelled_out()
+    if alpha == 1:
+        return b.first(lambda: b.call(ops.Silu(x)), decomposed)
+    return decomposed()
 
 
 @lowers("HardSigmoid")
 def hard_sigmoid(b: Builder, x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
-    def spelled_out() -> Tensor:
+    def decomposed() -> Tensor:
         return b.lower("Clip", b.lower("Add", b.lower("Mul", x, alpha), beta), 0, 1)
 
-    is_vendors = np.float32(alpha) == np.float32(1 / 6) and beta == 0.5
-    return b.first(lambda: b.call(ops.Hardsigmoid(x)), spelled_out) if is_vendors else spelled_out()
+    if np.float32(alpha) == np.float32(1 / 6) and beta == 0.5:  # aclnnHardsigmoid fixes both
+        return b.first(lambda: b.call(ops.Hardsigmoid(x)), decomposed)
+    return decomposed()
 
 
 @lowers("HardSwish")
@@ -132,9 +142,14 @@ def celu(b: Builder, x: Tensor, *, alpha: float = 1.0) -> Tensor:
 def softplus(b: Builder, x: Tensor) -> Tensor:
     if x.dtype != F64:
         return b.call(ops.Softplus(x, beta=1.0, threshold=_SOFTPLUS_IS_IDENTITY_ABOVE))
-    return b.lower("Add", relu(b, x), b.lower("Log1p", b.lower("Exp", b.lower("Neg", b.lower("Abs", x)))))
+    # max(x, 0) + log(1 + exp(-|x|)), whose exponential cannot overflow
+    positive_part = relu(b, x)
+    exponential = b.lower("Exp", b.lower("Neg", b.lower("Abs", x)))
+    return b.lower("Add", positive_part, b.lower("Log1p", exponential))
 
 
 @lowers("Mish")
 def mish(b: Builder, x: Tensor) -> Tensor:
-    return b.lower("Mul", b.lower("Tanh", softplus(b, x)), x) if x.dtype == F64 else b.call(ops.Mish(x))
+    if x.dtype != F64:
+        return b.call(ops.Mish(x))
+    return b.lower("Mul", b.lower("Tanh", softplus(b, x)), x)

@@ -1,4 +1,4 @@
-"""GridSample and AffineGrid."""
+"""GridSample."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,9 @@ from onnx2cann.lowering.build.attributes import choose
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.guards import agree
 from onnx2cann.lowering.build.registry import lowers
-from onnx2cann.lowering.ir.dtypes import F32, F64, FLOATS, short_name
+from onnx2cann.lowering.ir.dtypes import F32, F64, FLOATS, DType, short_name
 from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import always_empty, always_equal, static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.grid_sample import GridSampler2D, GridSampler3D
 from onnx2cann.lowering.reference.grid_sample import CUBIC_A, Mode, Padding
@@ -37,20 +38,21 @@ def grid_sample(
     spatial = x.rank - 2
     if not 1 <= spatial <= 3:
         raise Decline(f"aclnn samples along 1 to 3 spatial axes, but the input is {x.type}")
-    if grid.rank:
+    if grid.rank > 0:
         x, grid = agree(b, x, 0, grid, 0)
-    if grid.rank != x.rank or (grid.shape[0], grid.shape[-1]) != (x.shape[0], spatial) or 0 in x.shape[2:]:
+    grid_fits = (
+        grid.rank == x.rank and always_equal(grid.shape[0], x.shape[0]) and always_equal(grid.shape[-1], spatial)
+    )
+    if not grid_fits or always_empty(x.shape[2:]):
         raise Decline(f"a grid of {grid.type} cannot sample {x.type}")
     if x.dtype not in FLOATS and (method is not Mode.NEAREST or x.dtype.itemsize > 4):
         raise Decline(f"{mode} sampling of {short_name(x.dtype)} is not exact", "cast to float32 before the GridSample")
 
-    # aclnn wants one type for both, so take one that holds either exactly.
-    needs_f64 = any(t.dtype == F64 or (t.dtype not in FLOATS and t.dtype.itemsize == 4) for t in (x, grid))
-    dtype = x.dtype if x.dtype == grid.dtype else F64 if needs_f64 else F32
+    dtype = _common_dtype(x.dtype, grid.dtype)
     image, points = b.cast(x, dtype), b.cast(grid, dtype)
     if spatial == 1:  # a row is an image of height 1, sampled at y = 0
         image = b.reshape(image, (*x.shape[:2], 1, x.shape[2]))
-        points = b.lower("Pad", b.reshape(points, (x.shape[0], 1, *grid.shape[1:])), [0] * 7 + [1])
+        points = b.lower("Pad", b.reshape(points, (x.shape[0], 1, *grid.shape[1:])), [0, 0, 0, 0, 0, 0, 0, 1])
     if method is Mode.CUBIC:
         y = b.first(
             lambda: _sample(b, image, points, method, padding, bool(align_corners)),
@@ -61,13 +63,24 @@ def grid_sample(
     return b.reshape(b.cast(y, x.dtype), (*x.shape[:2], *grid.shape[1:-1]))
 
 
+def _common_dtype(image: DType, grid: DType) -> DType:
+    """Returns a type that holds both the image and the grid exactly, because aclnn wants one type for the two."""
+    if image == grid:
+        return image
+    for dtype in (image, grid):
+        is_32_bit_integer = dtype not in FLOATS and dtype.itemsize == 4
+        if dtype == F64 or is_32_bit_integer:
+            return F64
+    return F32
+
+
 def _sample(b: Builder, x: Tensor, grid: Tensor, mode: Mode, padding: Padding, align_corners: bool) -> Tensor:
     sampler = GridSampler2D if x.rank == 4 else GridSampler3D
     return b.call(sampler(x, grid, mode, padding, align_corners))
 
 
 def _cubic_from_nearest(b: Builder, x: Tensor, grid: Tensor, padding: Padding, align_corners: bool) -> Tensor:
-    """Fetches the 4 samples an axis around each point with the nearest sampler, which also pads, and weighs them."""
+    """Fetches 4 samples along each axis around a point with the nearest sampler, which also pads, and weighs them."""
     x, grid = without_halves(b, x), without_halves(b, grid)
     batch, channels, *size = x.shape
     spatial, count = len(size), math.prod(grid.shape[1:-1])
@@ -75,43 +88,22 @@ def _cubic_from_nearest(b: Builder, x: Tensor, grid: Tensor, padding: Padding, a
     def constant(values: Array | Sequence[float]) -> Tensor:
         return b.constant(values, x.dtype)
 
-    lengths = np.array(size[::-1])
-    centres, radii = constant((lengths - 1) / 2), (lengths - align_corners) / 2
+    lengths = np.array(static_sizes(reversed(size)))  # a grid has x before y
+    centres = constant((lengths - 1) / 2)
+    radii = (lengths - 1) / 2 if align_corners else lengths / 2
     positions = b.lower("Add", b.lower("Mul", b.reshape(grid, (batch, count, 1, spatial)), constant(radii)), centres)
-    whole = b.lower("Floor", positions)
+    floors = b.lower("Floor", positions)
     offsets = np.indices([4] * spatial).reshape(spatial, -1).T - 1
-    from_centre = b.lower("Sub", b.lower("Add", whole, constant(offsets)), centres)
+    from_centre = b.lower("Sub", b.lower("Add", floors, constant(offsets)), centres)
     neighbours = b.lower("Div", from_centre, constant(np.maximum(radii, 0.5)))
     neighbours = b.reshape(neighbours, (batch, count, *[1] * (spatial - 2), len(offsets), spatial))
     y = _sample(b, x, neighbours, Mode.NEAREST, padding, align_corners)
 
-    fractions = b.reshape(b.lower("Sub", positions, whole), (batch, 1, count, spatial, 1))
+    fractions = b.reshape(b.lower("Sub", positions, floors), (batch, 1, count, spatial, 1))
     weights = constant(_CUBIC_WEIGHTS[0])
-    for coefficients in _CUBIC_WEIGHTS[1:]:
+    for coefficients in _CUBIC_WEIGHTS[1:]:  # Horner's scheme
         weights = b.lower("Add", b.lower("Mul", weights, fractions), constant(coefficients))
     for axis in reversed(range(spatial)):
         terms = b.reshape(y, (batch, channels, count, 4**axis, 4))
         y = b.lower("ReduceSum", b.lower("Mul", terms, weights.slice(3, axis, axis + 1)), [4], keepdims=0)
     return y
-
-
-@lowers("AffineGrid", traits=Traits(coordinate_inputs=(0,)))
-def affine_grid(b: Builder, theta: Tensor, size: Array, *, align_corners: int = 0) -> Tensor:
-    """A sum of one term an axis, of which only the last is full-sized. The cube would round the coordinates."""
-    lengths = size.tolist()[2:]
-    spatial = len(lengths)
-    if spatial not in (2, 3) or theta.shape[1:] != (spatial, spatial + 1) or min(lengths) < 0:
-        raise Decline(f"a theta of {theta.type} does not fit the size {size.tolist()}")
-    if align_corners and 1 in lengths:
-        raise Decline("with align_corners, ONNX does not say where the one point of an axis lies, and runtimes differ")
-    matrices = without_halves(b, theta)
-
-    def column(index: int) -> Tensor:
-        return b.reshape(matrices.slice(2, index, index + 1), (theta.shape[0], *[1] * spatial, spatial))
-
-    grid = column(spatial)
-    for index, length in enumerate(reversed(lengths)):
-        points = np.linspace(-1, 1, length) if align_corners else (2 * np.arange(length) + 1) / length - 1
-        along_axis = b.constant(points.reshape(length, *[1] * (index + 1)), matrices.dtype)
-        grid = b.lower("Add", grid, b.lower("Mul", column(index), along_axis))
-    return b.cast(grid, theta.dtype)

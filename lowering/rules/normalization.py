@@ -1,8 +1,9 @@
-"""Softmax and the normalisations: one aclnn call where the chip takes it, and plain arithmetic elsewhere."""
+"""The normalisations: one aclnn call where the chip takes it, and plain arithmetic elsewhere."""
 
 import math
 from collections.abc import Sequence
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -10,33 +11,19 @@ import onnx
 from onnx2cann.lowering.build.attributes import checked_axis
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.registry import lowers
-from onnx2cann.lowering.ir.dtypes import F32, F64, FLOATS, HALVES, DType
+from onnx2cann.lowering.ir.dtypes import F32, F64, FLOATS, DType
 from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import Shape, Size, always_empty, always_equal, same_shape, static
 from onnx2cann.lowering.ir.tensor import Tensor
-from onnx2cann.lowering.ops.normalization import BatchNorm, GroupNorm, LayerNorm, LogSoftmax, Softmax
+from onnx2cann.lowering.ops.normalization import BatchNorm, GroupNorm, LayerNorm
 from onnx2cann.lowering.rules.casts import in_full_precision
 from onnx2cann.passes.traits import Traits
 
 
-@lowers("Softmax", traits=Traits(needs_float32=True, ascend_types=("SoftmaxV2",)))
-def softmax(b: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
-    return b.call(Softmax(x, checked_axis(axis, x.rank)))
-
-
-@lowers("LogSoftmax", traits=Traits(needs_float32=True, ascend_types=("LogSoftmaxV2",)))
-def log_softmax(b: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
-    """ONNX wants the log of a probability near 1 to keep its digits, which log(1 + rest) rounds away.
-
-    aclnnLogSoftmax has the spare digits only for half precision; wider types go through log1p(rest).
-    """
-    axes = [checked_axis(axis, x.rank)]
-    if x.dtype in HALVES:
-        return b.call(LogSoftmax(x, axes[0]))
-    shifted = b.lower("Sub", x, b.lower("ReduceMax", x, axes))
-    peaks = b.cast(b.lower("Equal", shifted, 0), x.dtype)
-    below_peak = b.lower("ReduceSum", b.lower("Sub", b.lower("Exp", shifted), peaks), axes)
-    rest = b.lower("Add", below_peak, b.lower("Sub", b.lower("ReduceSum", peaks, axes), 1))
-    return b.lower("Sub", shifted, b.lower("Log1p", rest))
+class _Moments(NamedTuple):
+    centred: Tensor  # the input less its mean
+    mean: Tensor
+    variance: Tensor
 
 
 @lowers("BatchNormalization", traits=Traits(ascend_types=("BatchNorm",)))
@@ -55,21 +42,32 @@ def batch_norm(
     channels = x.shape[1] if x.rank > 1 else 1
     _require_shape((channels,), scale=scale, bias=bias, mean=mean, variance=variance)
     images = x if x.rank == 4 else b.reshape(x, (x.shape[0], channels, 1, math.prod(x.shape[2:])))
-    running = []
+    running_statistics = []
     if training_mode:
-        _, *of_batch = _moments(b, in_full_precision(b, images), [0, 2, 3])
-        of_batch = [b.reshape(statistic, [channels]) for statistic in of_batch]
-        running = [_blended(b, old, new, momentum) for old, new in zip((mean, variance), of_batch)]
-        mean, variance = of_batch
+        moments = _moments(b, in_full_precision(b, images), [0, 2, 3])
+        batch_mean = b.reshape(moments.mean, [channels])
+        batch_variance = b.reshape(moments.variance, [channels])
+        running_statistics = [
+            _moving_average(b, mean, batch_mean, momentum),
+            _moving_average(b, variance, batch_variance, momentum),
+        ]
+        mean, variance = batch_mean, batch_variance
+
+    def fused() -> Tensor:
+        op = BatchNorm(images.channels_first(), scale, bias, mean, variance, training=False, momentum=0.0, eps=epsilon)
+        return b.call(op)
 
     def as_scale_and_shift() -> Tensor:
         wide = in_full_precision(b, images)
-        s, t, m, v = (b.reshape(b.cast(p, wide.dtype), (channels, 1, 1)) for p in (scale, bias, mean, variance))
-        factor = b.lower("Div", s, _deviation(b, v, epsilon))
-        return b.cast(_affine(b, wide, factor, b.lower("Sub", t, b.lower("Mul", m, factor))), x.dtype)
+        gamma, beta, wide_mean, wide_variance = (
+            b.reshape(b.cast(parameter, wide.dtype), (channels, 1, 1)) for parameter in (scale, bias, mean, variance)
+        )
+        factor = b.lower("Div", gamma, _deviation(b, wide_variance, epsilon))
+        shift = b.lower("Sub", beta, b.lower("Mul", wide_mean, factor))
+        return b.cast(_affine(b, wide, factor, shift), x.dtype)
 
-    fused = BatchNorm(images.channels_first(), scale, bias, mean, variance, False, 0.0, epsilon)
-    return b.reshape(b.first(lambda: b.call(fused), as_scale_and_shift), x.shape), *running
+    y = b.first(fused, as_scale_and_shift)
+    return b.reshape(y, x.shape), *running_statistics
 
 
 @lowers("InstanceNormalization")
@@ -79,15 +77,16 @@ def instance_norm(b: Builder, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon
 
 @lowers("GroupNormalization")
 def group_norm(
-    b: Builder, x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
+    b: Builder, x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: Size, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
     if x.rank < 2:
         raise Decline(f"the input needs a batch and a channel axis, got {x.type}")
-    images, channels, pixels = x.shape[0], x.shape[1], math.prod(x.shape[2:])
+    images, channels, *plane = x.shape
+    pixels = math.prod(plane)
     _require_shape((channels,), scale=scale, bias=bias)
-    if num_groups < 1 or channels % num_groups:
+    if num_groups < 1 or not always_equal(channels % num_groups, 0):
         raise Decline(f"num_groups = {num_groups} does not divide the {channels} channels")
-    if not x.size:
+    if always_empty(x.shape):
         return x
     source = b.cast(x, F64) if _stash_dtype(stash_type) == F64 else x
 
@@ -97,9 +96,11 @@ def group_norm(
 
     def stepwise() -> Tensor:
         groups = b.reshape(in_full_precision(b, source), (images, num_groups, channels // num_groups * pixels))
-        centred, _, variance = _moments(b, groups, [2])
-        y = b.reshape(b.lower("Div", centred, _deviation(b, variance, epsilon)), (images, channels, pixels))
-        return b.reshape(_affine(b, y, b.reshape(scale, (channels, 1)), b.reshape(bias, (channels, 1))), x.shape)
+        moments = _moments(b, groups, [2])
+        y = b.lower("Div", moments.centred, _deviation(b, moments.variance, epsilon))
+        y = b.reshape(y, (images, channels, pixels))
+        y = _affine(b, y, b.reshape(scale, (channels, 1)), b.reshape(bias, (channels, 1)))
+        return b.reshape(y, x.shape)
 
     return b.cast(b.first(fused, stepwise), x.dtype)
 
@@ -116,23 +117,32 @@ def layer_norm(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> Sequence[Tensor]:
-    axis, stash = checked_axis(axis, x.rank), _stash_dtype(stash_type)
+    axis = checked_axis(axis, x.rank)
+    stash = _stash_dtype(stash_type)
     source = b.cast(x, F64) if stash == F64 else x
-    shift = bias or b.constant(0, scale.dtype)
-    parameters = [parameter.broadcast_to(x.shape) for parameter in (scale, shift)]
+    shift = b.constant(0, scale.dtype) if bias is None else bias
+    full_scale, full_shift = scale.broadcast_to(x.shape), shift.broadcast_to(x.shape)
+
+    def is_shared_by_rows(parameter: Tensor) -> bool:
+        leading_axes = parameter.shape[: axis - x.rank]
+        return always_equal(math.prod(leading_axes), 1)
+
+    def first_row(parameter: Tensor) -> Tensor:
+        row = Tensor(parameter.buffer, parameter.shape[axis:], parameter.strides[axis:], parameter.offset)
+        return row if row.dtype == F32 else b.cast(row, source.dtype)
 
     def fused() -> Sequence[Tensor]:
-        if outputs > 1 or not x.size or any(math.prod(p.shape[: axis - x.rank]) != 1 for p in (scale, shift)):
+        if outputs > 1 or always_empty(x.shape) or not is_shared_by_rows(scale) or not is_shared_by_rows(shift):
             raise Decline("aclnnLayerNorm is used for one output, and a scale and bias that all rows share")
-        row = [Tensor(p.buffer, p.shape[axis:], p.strides[axis:], p.offset) for p in parameters]
-        weight, addend = (p if p.dtype == F32 else b.cast(p, source.dtype) for p in row)
-        return [b.call(LayerNorm(source, x.shape[axis:], weight, b.cast(addend, weight.dtype), epsilon))]
+        weight = first_row(full_scale)
+        addend = b.cast(first_row(full_shift), weight.dtype)
+        return [b.call(LayerNorm(source, x.shape[axis:], weight, addend, epsilon))]
 
     def stepwise() -> Sequence[Tensor]:
-        centred, mean, variance = _moments(b, in_full_precision(b, source), range(axis, x.rank))
-        deviation = _deviation(b, variance, epsilon)
-        y = _affine(b, b.lower("Div", centred, deviation), scale, bias)
-        return y, b.cast(mean, stash), b.cast(b.lower("Reciprocal", deviation), stash)
+        moments = _moments(b, in_full_precision(b, source), range(axis, x.rank))
+        deviation = _deviation(b, moments.variance, epsilon)
+        y = _affine(b, b.lower("Div", moments.centred, deviation), scale, bias)
+        return y, b.cast(moments.mean, stash), b.cast(b.lower("Reciprocal", deviation), stash)
 
     y, *statistics = b.first(fused, stepwise)
     return b.cast(y, x.dtype), *statistics
@@ -140,12 +150,14 @@ def layer_norm(
 
 @lowers("LpNormalization", traits=Traits(needs_float32=True))
 def lp_norm(b: Builder, x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
-    """A vector of zeros stays one."""
+    """Divides each vector by its norm. A vector of zeros stays as it is."""
     if p not in (1, 2):
         raise Decline(f"p must be 1 or 2, got {p}")
-    wide, axes = in_full_precision(b, x), [checked_axis(axis, x.rank)]
+    wide = in_full_precision(b, x)
+    axes = [checked_axis(axis, x.rank)]
     norm = b.lower("ReduceL2", wide, axes) if p == 2 else b.lower("ReduceSum", b.lower("Abs", wide), axes)
-    return b.cast(b.lower("Div", wide, b.lower("Where", b.lower("Equal", norm, 0), 1, norm)), x.dtype)
+    divisor = b.lower("Where", b.lower("Equal", norm, 0), 1, norm)
+    return b.cast(b.lower("Div", wide, divisor), x.dtype)
 
 
 @lowers("LRN")
@@ -154,36 +166,40 @@ def local_response_norm(
 ) -> Tensor:
     if size < 1 or x.rank < 2:
         raise Decline(f"it needs a size above 0 and a channel axis, got size {size} and {x.type}")
-    if not x.size:
+    if always_empty(x.shape):
         return x
-    wide, channels = in_full_precision(b, x), x.shape[1]
-    before, after = min((size - 1) // 2, channels - 1), min(size // 2, channels - 1)
-    others = [0] * (x.rank - 2)
-    squares = b.lower("Pad", b.lower("Mul", wide, wide), [0, before, *others, 0, after, *others])
+    wide = in_full_precision(b, x)
+    channels = x.shape[1]
+    before = static(min((size - 1) // 2, channels - 1))
+    after = static(min(size // 2, channels - 1))
+    spatial = [0] * (x.rank - 2)
+    squares = b.lower("Pad", b.lower("Mul", wide, wide), [0, before, *spatial, 0, after, *spatial])
     neighbours = (squares.slice(1, start, start + channels) for start in range(before + after + 1))
     energy = b.lower("Mul", reduce(partial(b.lower, "Add"), neighbours), alpha / size)
-    return b.cast(b.lower("Div", wide, b.lower("Pow", b.lower("Add", energy, bias), beta)), x.dtype)
+    divisor = b.lower("Pow", b.lower("Add", energy, bias), beta)
+    return b.cast(b.lower("Div", wide, divisor), x.dtype)
 
 
-def _require_shape(shape: tuple[int, ...], **parameters: Tensor) -> None:
+def _require_shape(shape: Shape, **parameters: Tensor) -> None:
     for name, parameter in parameters.items():
-        if parameter.shape != shape:
+        if not same_shape(parameter.shape, shape):
             raise Decline(f"the {name} needs the shape {list(shape)}, one value a channel, got {parameter.type}")
 
 
 def _stash_dtype(stash_type: int) -> DType:
-    """The least precision that the statistics may have. They never have less than float32."""
+    """Returns the least precision that the statistics may have. They never have less than float32."""
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(stash_type))
     if dtype not in FLOATS:
         raise Decline(f"stash_type must be a float type, got {dtype.name}")
     return dtype
 
 
-def _moments(b: Builder, x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
-    """`x` less its mean, the mean and the variance. Two passes, because E[x^2] - E[x]^2 cancels."""
+def _moments(b: Builder, x: Tensor, axes: Sequence[int]) -> _Moments:
+    """Computes the mean and the variance in two passes, because E[x^2] - E[x]^2 cancels."""
     mean = b.lower("ReduceMean", x, list(axes))
     centred = b.lower("Sub", x, mean)
-    return centred, mean, b.lower("ReduceMean", b.lower("Mul", centred, centred), list(axes))
+    variance = b.lower("ReduceMean", b.lower("Mul", centred, centred), list(axes))
+    return _Moments(centred, mean, variance)
 
 
 def _deviation(b: Builder, variance: Tensor, epsilon: float) -> Tensor:
@@ -192,9 +208,11 @@ def _deviation(b: Builder, variance: Tensor, epsilon: float) -> Tensor:
 
 def _affine(b: Builder, x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
     scaled = b.lower("Mul", x, b.cast(scale, x.dtype))
-    return b.lower("Add", scaled, b.cast(bias, x.dtype)) if bias else scaled
+    if bias is None:
+        return scaled
+    return b.lower("Add", scaled, b.cast(bias, x.dtype))
 
 
-def _blended(b: Builder, old: Tensor, new: Tensor, momentum: float) -> Tensor:
+def _moving_average(b: Builder, old: Tensor, new: Tensor, momentum: float) -> Tensor:
     kept = b.lower("Mul", b.cast(old, new.dtype), momentum)
     return b.cast(b.lower("Add", kept, b.lower("Mul", new, 1 - momentum)), old.dtype)

@@ -1,16 +1,14 @@
 """The exporters' operators for rotated boxes. The vendor's importer also takes torch_npu's in the default domain."""
 
-import numpy as np
-
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.guards import conform
 from onnx2cann.lowering.build.registry import lowers
+from onnx2cann.lowering.ir.dtypes import F32
 from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import same_shape
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.rotated import NMSRotated, RotatedOverlaps
 from onnx2cann.passes.traits import Traits
-
-_F32 = np.dtype(np.float32)
 
 
 @lowers("npu::NPURotatedIou", "NPURotatedIou", traits=Traits(coordinate_inputs=(0, 1)))
@@ -42,11 +40,12 @@ def rotated_overlaps(b: Builder, boxes: Tensor, others: Tensor, *, trans: int = 
 def _overlaps(b: Builder, boxes: Tensor, others: Tensor, trans: int, over_union: bool) -> Tensor:
     if trans not in (0, 1):
         raise Decline(f"trans must be 0 or 1, got {trans}")
-    if boxes.shape[2:] != (5,) or others.shape[2:] != (5,):
+    if not same_shape(boxes.shape[2:], (5,)) or not same_shape(others.shape[2:], (5,)):
         raise Decline(f"it needs two batches of boxes with 5 numbers, got {boxes.type} and {others.type}")
 
     def centred(x: Tensor) -> Tensor:
-        x = b.cast(x, _F32)
+        """Returns the boxes as centre, size and angle. With `trans` they come as two corners and an angle."""
+        x = b.cast(x, F32)
         if not trans:
             return x
         low, high = x.slice(2, 0, 2), x.slice(2, 2, 4)
@@ -54,7 +53,8 @@ def _overlaps(b: Builder, boxes: Tensor, others: Tensor, trans: int, over_union:
         return b.lower("Concat", centres, b.lower("Sub", high, low), x.slice(2, 4, 5), axis=2)
 
     others = conform(b, others, (boxes.shape[0], *others.shape[1:]))
-    return b.cast(b.call(RotatedOverlaps(centred(boxes), centred(others), True, over_union)), boxes.dtype)
+    overlaps = b.call(RotatedOverlaps(centred(boxes), centred(others), degrees=True, over_union=over_union))
+    return b.cast(overlaps, boxes.dtype)
 
 
 @lowers("mmdeploy::NMSRotated", traits=Traits(coordinate_inputs=(0,)))
@@ -63,5 +63,6 @@ def nms_rotated(
 ) -> Tensor:
     if more or score_threshold is None or boxes.rank != 3 or scores.rank != 3:
         raise Decline("only mmdeploy's form is taken: boxes and scores of rank 3, no labels, and a score_threshold")
-    boxes = conform(b, boxes, (scores.shape[0], scores.shape[2], 5))
-    return b.call(NMSRotated(b.cast(boxes, _F32), b.cast(scores, _F32), iou_threshold, score_threshold))
+    images, _, count = scores.shape
+    boxes = conform(b, boxes, (images, count, 5))
+    return b.call(NMSRotated(b.cast(boxes, F32), b.cast(scores, F32), iou_threshold, score_threshold))

@@ -24,23 +24,23 @@ def on_the_device(
     *,
     center_point_box: int = 0,
 ) -> Tensor:
-    """Always in float32: in float16 the kernel shrinks and shifts the boxes, which leaves few of their digits."""
-    boxes = _fitted(b, boxes, scores)
+    """Suppresses in float32: in float16 the kernel shrinks and shifts the boxes, which leaves few of their digits."""
+    boxes = _boxes_for_scores(b, boxes, scores)
     if most_per_class is None or not are_static(most_per_class.flat) or score_threshold is None:
         raise Decline("aclnnNonMaxSuppression needs a constant number of boxes to keep, and a score threshold")
     most = min(most_per_class.item(), high(scores.shape[2]))
     if most < 1 or low(scores.size) < 1 or (boxes.is_constant and scores.is_constant):
         raise Decline("aclnnNonMaxSuppression is not defined for empty tensors, nor needed for constants")
 
-    boxes = b.cast(boxes, F32)
-    first, second = boxes.slice(2, 0, 2), boxes.slice(2, 2, 4)
-    if center_point_box == 1:  # a box of negative size overlaps nothing, as does one of none
-        half = b.lower("Mul", b.lower("Relu", second), 0.5)
-        corners = b.lower("Concat", b.lower("Sub", first, half), b.lower("Add", first, half), axis=2)
-    else:
-        corners = b.lower("Concat", b.lower("Min", first, second), b.lower("Max", first, second), axis=2)
-    thresholds = [0.0 if iou_threshold is None else iou_threshold.item()], [score_threshold.item()]
-    rows = b.call(PaddedSuppression(corners, b.cast(scores, F32), [most], *thresholds, 0))
+    op = PaddedSuppression(
+        _as_ordered_corners(b, b.cast(boxes, F32), centred=center_point_box == 1),
+        b.cast(scores, F32),
+        max_output_boxes_per_class=[most],
+        iou_threshold=[0.0 if iou_threshold is None else iou_threshold.item()],
+        score_threshold=[score_threshold.item()],
+        center_point_box=0,
+    )
+    rows = b.call(op)
 
     # This assumes neither where the unused rows lie, nor which of their entries are negative.
     used = b.lower("GreaterOrEqual", b.lower("ReduceMin", b.cast(rows, F32), [1], keepdims=0), 0.0)
@@ -58,15 +58,31 @@ def on_the_host(
     *,
     center_point_box: int = 0,
 ) -> Tensor:
-    boxes, count = _fitted(b, boxes, scores), scores.shape[2]
-    most = minimum(maximum(0 if most_per_class is None else most_per_class.item(), 0), count)
-    overlap = b.reshape(b.cast(iou_threshold or b.constant(0), F32), ())
-    score = score_threshold and b.reshape(b.cast(score_threshold, F32), ())
+    boxes = _boxes_for_scores(b, boxes, scores)
+    asked = 0 if most_per_class is None else most_per_class.item()
+    most = minimum(maximum(asked, 0), scores.shape[2])
+    if iou_threshold is None:
+        iou_threshold = b.constant(0)
+    iou_threshold = b.reshape(b.cast(iou_threshold, F32), ())
+    if score_threshold is not None:
+        score_threshold = b.reshape(b.cast(score_threshold, F32), ())
     boxes, scores = b.cast(boxes, F32), b.cast(scores, F32)
-    return b.call(NonMaxSuppression(boxes, scores, overlap, score, most, center_point_box == 1))
+    return b.call(NonMaxSuppression(boxes, scores, iou_threshold, score_threshold, most, centred=center_point_box == 1))
 
 
-def _fitted(b: Builder, boxes: Tensor, scores: Tensor) -> Tensor:
+def _boxes_for_scores(b: Builder, boxes: Tensor, scores: Tensor) -> Tensor:
+    """Returns the boxes as [image, box, 4], with the lengths of the scores, which are [image, class, box]."""
     if boxes.rank != 3 or scores.rank != 3:
         raise Decline(f"it needs boxes and scores of rank 3, got {boxes.type} and {scores.type}")
-    return conform(b, boxes, (scores.shape[0], scores.shape[2], 4))
+    images, _, count = scores.shape
+    return conform(b, boxes, (images, count, 4))
+
+
+def _as_ordered_corners(b: Builder, boxes: Tensor, centred: bool) -> Tensor:
+    """Returns each box as its lower corner and then its upper corner."""
+    if centred:
+        centres, sizes = boxes.slice(2, 0, 2), boxes.slice(2, 2, 4)
+        half = b.lower("Mul", b.lower("Relu", sizes), 0.5)  # a box of negative size overlaps nothing, like an empty one
+        return b.lower("Concat", b.lower("Sub", centres, half), b.lower("Add", centres, half), axis=2)
+    corner, opposite = boxes.slice(2, 0, 2), boxes.slice(2, 2, 4)
+    return b.lower("Concat", b.lower("Min", corner, opposite), b.lower("Max", corner, opposite), axis=2)

@@ -4,7 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import onnx2cann
-from tests.support import assert_close, assert_matches_onnxruntime, calls_of, names, node_model, random_array
+from tests.support import (
+    assert_close,
+    assert_matches_onnxruntime,
+    calls_of,
+    names,
+    node_model,
+    parse_model,
+    random_array,
+)
 
 
 def einsum(equation, shapes):
@@ -57,3 +65,27 @@ def test_any_equation_matches_numpy(data, subscripts):
 def test_a_malformed_equation_is_refused(equation, reason):
     with pytest.raises(onnx2cann.Error, match=reason):
         onnx2cann.compile(einsum(equation, [(2, 3)])[0])
+
+
+def with_selected_rows(body):
+    return parse_model(
+        f"g (float[4,3] x, float[4,3] z, bool[4] keep) => (y) {{ s = Compress<axis=0>(z, keep) {body} }}"
+    )
+
+
+def selection(count):
+    return {"x": random_array((4, 3)), "z": random_array((4, 3), seed=1), "keep": np.arange(4) < count}
+
+
+@pytest.mark.parametrize("operands", ["x, s", "s, x"])
+def test_a_run_time_length_broadcasts_if_it_is_one_and_must_otherwise_match(operands):
+    model = with_selected_rows(f'y = Einsum<equation="ij,ij->ij">({operands})')
+    assert_matches_onnxruntime(model, selection(1))
+    assert_matches_onnxruntime(model, selection(4))
+    with pytest.raises(onnx2cann.Error, match="a length of 2 does not broadcast"):
+        onnx2cann.compile(model).run(selection(2))
+
+
+def test_a_diagonal_can_have_a_run_time_length():
+    model = with_selected_rows('p = Einsum<equation="ik,jk->ij">(s, s)  y = Einsum<equation="ii->i">(p)')
+    assert_matches_onnxruntime(model, selection(3))
