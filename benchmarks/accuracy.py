@@ -14,7 +14,7 @@ PRECISIONS = ("origin", "hf32", "mixed", "fp16", "bf16")
 
 
 def figure(report: dict) -> str:
-    """A detector's mAP, the lowest Dice of a mask's classes, or else the largest channel error."""
+    """Returns a detector's mAP, the lowest Dice of a mask's classes, or else the largest channel error."""
     task = report["task"]
     if "map50_95" in task:
         return f"mAP {float(task['map50_95']):.3f}"
@@ -32,13 +32,20 @@ def cell(arguments: list[str]) -> str:
             print(f"{' '.join(arguments[-4:])}: {errors.strip()}", file=sys.stderr)
             return "-"
         report = json.loads(path.read_text())
-    return figure(report) + ", fails" * (not report["passed"]) + ", proves little" * (not report["conclusive"])
+    text = figure(report)
+    if not report["passed"]:
+        text += ", fails"
+    if not report["conclusive"]:
+        text += ", proves little"
+    return text
 
 
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    print(f"| Model | Chip | {' | '.join(f'`{name}`' for name in PRECISIONS)} |\n|{'---|' * (2 + len(PRECISIONS))}")
+    headers = ["Model", "Chip", *(f"`{name}`" for name in PRECISIONS)]
+    print(f"| {' | '.join(headers)} |")
+    print("|" + "---|" * len(headers))
     for soc in SOCS:
         cells = [cell([*sys.argv[1:], "--soc", soc, "--precision", precision]) for precision in PRECISIONS]
         print(f"| `{Path(sys.argv[1]).stem}` | {soc} | {' | '.join(cells)} |", flush=True)

@@ -4,23 +4,27 @@ import onnx
 
 import onnx2cann
 from onnx2cann.models import unet, yolo
-from onnx2cann.models.net import Map, Net
+from onnx2cann.models.net import FeatureMap, Net
 
 
 def resnet50() -> onnx.ModelProto:
     net = Net(0)
 
-    def relu(x: Map) -> Map:
-        return Map(net.node("Relu", x.name), x.channels)
+    def relu(x: FeatureMap) -> FeatureMap:
+        return FeatureMap(net.node("Relu", x.name), x.channels)
 
-    x = relu(net.conv(Map("image", 3), 64, 7, 2))
-    x = Map(net.node("MaxPool", x.name, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4), 64)
+    x = relu(net.conv(FeatureMap("image", 3), 64, 7, 2))
+    x = FeatureMap(net.node("MaxPool", x.name, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4), 64)
     for stage, blocks in enumerate((3, 4, 6, 3)):
         for block in range(blocks):
-            width, stride = 64 << stage, 2 if stage and not block else 1
-            y = net.conv(relu(net.conv(relu(net.conv(x, width, 1)), width, 3, stride)), 4 * width, 1)
-            x = relu(Map(net.node("Add", y.name, (x if block else net.conv(x, 4 * width, 1, stride)).name), 4 * width))
-    net.conv(Map(net.node("GlobalAveragePool", x.name), x.channels), 1000, 1)
+            width = 64 * 2**stage
+            stride = 2 if stage > 0 and block == 0 else 1
+            y = relu(net.conv(x, width, 1))
+            y = relu(net.conv(y, width, 3, stride))
+            y = net.conv(y, 4 * width, 1)
+            shortcut = net.conv(x, 4 * width, 1, stride) if block == 0 else x
+            x = relu(FeatureMap(net.node("Add", y.name, shortcut.name), 4 * width))
+    net.conv(FeatureMap(net.node("GlobalAveragePool", x.name), x.channels), 1000, 1)
     return net.model({"image": (1, 3, 224, 224)}, "logits", (1, 1000, 1, 1))
 
 
@@ -39,6 +43,7 @@ if __name__ == "__main__":
     for name, build, soc, batch, rate in PUBLISHED:
         model = build()
         model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = batch
-        estimate, measured = onnx2cann.compile(model, soc, "fp16").describe()["estimate"], batch / rate
+        estimate = onnx2cann.compile(model, soc, "fp16").describe()["estimate"]
+        measured = batch / rate
         ratios = " | ".join(f"{estimate[key] / measured:.2f}" for key in ("floor_seconds", "seconds"))
         print(f"| {name} | {soc} | {batch} | {measured * 1e3:.1f} | {ratios} |")

@@ -22,14 +22,16 @@ SIDES = ("onnx2cann", "onnx2cann.compile"), ("onnxruntime", "onnxruntime.Inferen
 
 
 def save(path: Path, nodes: list, weights: list, shape: list[int]) -> Path:
-    ends = [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in ("x0", nodes[-1].output[0])]
-    graph = helper.make_graph(nodes, "g", ends[:1], ends[1:], weights)
+    x = helper.make_tensor_value_info("x0", TensorProto.FLOAT, shape)
+    y = helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, shape)
+    graph = helper.make_graph(nodes, "g", [x], [y], weights)
     onnx.save(helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)]), path)
     return path
 
 
 def residual_blocks(folder: Path, count: int) -> Path:
-    nodes, weights, rng = [], [], np.random.default_rng(0)
+    rng = np.random.default_rng(0)
+    nodes, weights = [], []
     for i in range(count // 4):
         weights.append(numpy_helper.from_array(rng.random((8, 8, 3, 3), np.float32), f"w{i}"))
         nodes += [
@@ -42,22 +44,24 @@ def residual_blocks(folder: Path, count: int) -> Path:
 
 
 def external_weights(folder: Path, layers: int, side: int = 4096) -> Path:
-    size, weights = 4 * side * side, []
+    size = 4 * side * side
+    weights = []
     with (folder / f"{layers}.data").open("wb") as file:
         file.truncate(layers * size)
     for i in range(layers):
-        weights.append(
-            TensorProto(name=f"w{i}", data_type=TensorProto.FLOAT, dims=[side, side], data_location="EXTERNAL")
-        )
+        weight = TensorProto(name=f"w{i}", data_type=TensorProto.FLOAT, dims=[side, side], data_location="EXTERNAL")
         for key, value in {"location": f"{layers}.data", "offset": i * size, "length": size}.items():
-            weights[-1].external_data.add(key=key, value=str(value))
+            weight.external_data.add(key=key, value=str(value))
+        weights.append(weight)
     nodes = [helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(layers)]
     return save(folder / f"{layers}_layers.onnx", nodes, weights, [1, side])
 
 
 def main(folder: Path) -> None:
     models = {f"{count:,} nodes": residual_blocks(folder, count) for count in (500, 5_000, 50_000)}
-    models |= {f"{n * 4 * 4096**2 / 1e9:.1f} GB of external weights": external_weights(folder, n) for n in (4, 36)}
+    for layers in (4, 36):
+        gigabytes = layers * 4 * 4096**2 / 1e9
+        models[f"{gigabytes:.1f} GB of external weights"] = external_weights(folder, layers)
     warm_up = residual_blocks(folder, 4)
     print("| Model | Compiling: time, added memory | Opening a session |\n|---|---|---|")
     for name, path in models.items():

@@ -31,10 +31,8 @@ feeds = {{name: numpy.ones([int(n) for n in shape], "f4")}}
 {run}
 print(next(line.split()[1] for line in open("/proc/self/status") if "VmHWM" in line))
 """
-RUNS = (
-    "import onnx2cann; onnx2cann.compile(path).run(feeds)",
-    "import onnxruntime; onnxruntime.InferenceSession(path).run(None, feeds)",
-)
+OUR_RUN = "import onnx2cann; onnx2cann.compile(path).run(feeds)"
+THEIR_RUN = "import onnxruntime; onnxruntime.InferenceSession(path).run(None, feeds)"
 
 
 def best_times(*contenders: Callable[[], object], turns: int = TURNS) -> list[float]:
@@ -55,9 +53,11 @@ def row(work: str, ours: float, theirs: float, unit: str = "ms", note: str = "")
 
 def convolution_flops(description: dict) -> int:
     total = 0
-    for args in (call["args"] for call in description["calls"] if call["op"] == "aclnnConvolution"):
-        each = args["input" if args["transposed"] else "output"]["shape"]
-        total += 2 * math.prod(each) * math.prod(args["weight"]["shape"][1:])
+    for call in description["calls"]:
+        if call["op"] == "aclnnConvolution":
+            args = call["args"]
+            filtered = args["input"] if args["transposed"] else args["output"]  # each element takes one filter
+            total += 2 * math.prod(filtered["shape"]) * math.prod(args["weight"]["shape"][1:])
     return total
 
 
@@ -66,14 +66,18 @@ def run_beside(path: Path, peak: float, precision: str = "origin") -> None:
     feeds = {x.name: np.random.default_rng(0).random(x.shape, np.float32) for x in session.get_inputs()}
     ours, theirs = best_times(lambda: program.run(feeds), lambda: session.run(None, feeds))
     flops = convolution_flops(program.describe())
-    work = f"`{path.stem}`" + f" in {precision}" * (precision != "origin")
+    work = f"`{path.stem}`" if precision == "origin" else f"`{path.stem}` in {precision}"
     row(work, ours * 1e3, theirs * 1e3, note=f"{flops / ours / peak:.0%}" if flops else "")
 
 
 def memory_beside(path: Path) -> None:
     [x] = onnxruntime.InferenceSession(path).get_inputs()
-    commands = ([sys.executable, "-c", PEAK_MEMORY.format(run=run), path, x.name, *map(str, x.shape)] for run in RUNS)
-    row(f"`{path.stem}`, peak memory", *(int(subprocess.check_output(command)) / 1e3 for command in commands), "MB")
+
+    def megabytes(run: str) -> float:
+        command = [sys.executable, "-c", PEAK_MEMORY.format(run=run), path, x.name, *map(str, x.shape)]
+        return int(subprocess.check_output(command)) / 1e3
+
+    row(f"`{path.stem}`, peak memory", megabytes(OUR_RUN), megabytes(THEIR_RUN), "MB")
 
 
 def resize(mode: str) -> onnx.ModelProto:
@@ -104,10 +108,11 @@ def main(folder: Path) -> None:
     run_beside(paths[0], peak, "fp16")
     for path in [*paths, *(saved(f"resize_{mode}", resize(mode)) for mode in ("linear", "cubic"))]:
         run_beside(path, peak)
-    times = best_times(lambda: onnx2cann.compile(paths[0]), lambda: onnxruntime.InferenceSession(paths[0]))
-    row(f"`{paths[0].stem}`, compile against opening a session", *(seconds * 1e3 for seconds in times))
-    for path in (paths[0], paths[1], paths[-1]) if os.path.exists("/proc/self/status") else ():
-        memory_beside(path)
+    ours, theirs = best_times(lambda: onnx2cann.compile(paths[0]), lambda: onnxruntime.InferenceSession(paths[0]))
+    row(f"`{paths[0].stem}`, compile against opening a session", ours * 1e3, theirs * 1e3)
+    if os.path.exists("/proc/self/status"):
+        for path in (paths[0], paths[1], paths[-1]):
+            memory_beside(path)
     print(f"\n`onnx2cann --help`: {command('--help'):.2f} s")
     print(f"`onnx2cann compare` of `{paths[0].stem}`, as a new process: {command('compare', paths[0]):.2f} s")
 

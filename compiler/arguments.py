@@ -15,17 +15,21 @@ def refuse(name: str, value: object, wanted: str) -> NoReturn:
 
 
 def as_path(name: str, value: object) -> Path:
-    if not isinstance(value, str | os.PathLike) or "\0" in (text := os.fsdecode(value)):
+    if not isinstance(value, str | os.PathLike) or "\0" in os.fsdecode(value):
         refuse(name, value, "a path")
-    return Path(text)
+    return Path(os.fsdecode(value))
 
 
 def as_items(name: str, value: object, kind: Any, wanted: str) -> tuple[Any, ...]:
-    """One item stands for a list of it, and None for an empty one."""
-    if value is None or isinstance(value, kind):
-        return () if value is None else (value,)
-    is_list = not isinstance(value, str | Mapping) and getattr(value, "shape", None) != ()
-    items = tuple(value) if isinstance(value, Iterable) and is_list else (None,)
+    """Returns a list argument as a tuple. One item stands for a list of it, and None for an empty list."""
+    if value is None:
+        return ()
+    if isinstance(value, kind):
+        return (value,)
+    is_scalar_array = getattr(value, "shape", None) == ()
+    if not isinstance(value, Iterable) or isinstance(value, str | Mapping) or is_scalar_array:
+        refuse(name, value, wanted)
+    items = tuple(value)
     if not all(isinstance(item, kind) for item in items):
         refuse(name, value, wanted)
     return items

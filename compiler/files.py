@@ -12,7 +12,7 @@ from onnx2cann.errors import Error
 
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only if the block ends without an exception."""
+    """Opens a file that takes the place of `path` only if the block ends without an exception."""
     target = Path(os.path.realpath(path))
     is_device = path.exists() and not path.is_file()  # such as /dev/stdout, which must not be replaced
     partial = path if is_device else target.with_name(f".{secrets.token_hex(6)}.partial")
@@ -37,5 +37,6 @@ def write_text(path: Path, text: str) -> None:
 
 
 def file_stem(name: str) -> str:
-    """A tensor's name as a file name that is safe on every system."""
-    return "".join(char if char.isalnum() or char in "-_." else "_" for char in name).strip("._")[:60] or "tensor"
+    """Turns a tensor's name into a file name that is safe on every system."""
+    safe = "".join(char if char.isalnum() or char in "-_." else "_" for char in name)
+    return safe.strip("._")[:60] or "tensor"

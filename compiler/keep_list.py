@@ -18,8 +18,9 @@ def read_keep_list(source: KeepList) -> list[str]:
         content = bytes(file_bytes(as_path("keep_dtype", source)))
     except OSError as problem:
         raise Error(f"cannot read {source}: {problem.strerror}", "check the path of the keep list") from None
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if is_wide else ["utf-8-sig", "gb18030"]:  # as Windows editors save it
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encodings = ["utf-16"] if is_utf16 else ["utf-8-sig", "gb18030"]  # as Windows editors save it
+    for encoding in encodings:
         try:
             return [line.strip() for line in content.decode(encoding).splitlines() if line.strip()]
         except UnicodeError:

@@ -1,11 +1,12 @@
 """Refuses what no chip could hold, and what this machine could not run, before any of it is allocated."""
 
 import os
+from typing import NoReturn
 
 from onnx2cann.compiler.module import Variant
 from onnx2cann.errors import Error, UnsupportedError
 from onnx2cann.lowering.ir.sizes import high
-from onnx2cann.lowering.ir.tensor import MAX_TENSOR_BYTES
+from onnx2cann.lowering.ir.tensor import MAX_TENSOR_BYTES, Tensor
 from onnx2cann.lowering.routine import Routine
 
 _SMALLER = "use smaller input shapes, or cut the model with --out-nodes"
@@ -13,13 +14,24 @@ _LIMIT = f"over the limit of {MAX_TENSOR_BYTES >> 30} GiB"
 
 
 def require_sane_tensors(label: str, routine: Routine) -> None:
-    """Views count too: a call that reads an expanded one first copies it out in full."""
-    users = [(f"the input '{name}'", [x]) for name, x in routine.inputs.items()]
-    users += [(f"a tensor of '{', '.join(c.nodes)}'", [*c.op.inputs, *c.op.outputs]) for c in routine.calls]
-    for user, tensors in users:
-        for x in tensors:
-            if max(x.type.bound.nbytes, *map(high, x.sizes if x.is_static else (0, *x.shape))) > MAX_TENSOR_BYTES:
-                raise UnsupportedError(f"{label}: {user} is {x.type.bound}, which is {_LIMIT}", _SMALLER)
+    """Refuses a tensor over the limit. Views count too: a call that reads an expanded one first copies it in full."""
+
+    def refuse(description: str, x: Tensor) -> NoReturn:
+        raise UnsupportedError(f"{label}: {description} is {x.type.bound}, which is {_LIMIT}", _SMALLER)
+
+    for name, x in routine.inputs.items():
+        if _is_too_large(x):
+            refuse(f"the input '{name}'", x)
+    for call in routine.calls:
+        for x in (*call.op.inputs, *call.op.outputs):
+            if _is_too_large(x):
+                refuse(f"a tensor of '{', '.join(call.nodes)}'", x)
+
+
+def _is_too_large(x: Tensor) -> bool:
+    # The strides and offset of a view with run-time sizes have loose bounds, so each run checks those.
+    sizes = x.sizes if x.is_static else x.shape
+    return any(high(size) > MAX_TENSOR_BYTES for size in (x.type.bound.nbytes, *sizes))
 
 
 def require_sane_arena(label: str, variant: Variant) -> None:
@@ -28,9 +40,11 @@ def require_sane_arena(label: str, variant: Variant) -> None:
 
 
 def require_memory(variant: Variant) -> None:
-    """Linux would grant the memory, and then kill the process for using it."""
-    ports = (*variant.routine.inputs.values(), *variant.routine.outputs.values())
-    needed = variant.plan.arena_bytes + sum(x.buffer.nbytes for x in ports)
-    present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else needed
+    """Refuses a run that needs more memory than there is: Linux would grant it, and then kill the process."""
+    if not hasattr(os, "sysconf"):
+        return
+    interface = (*variant.routine.inputs.values(), *variant.routine.outputs.values())
+    needed = variant.plan.arena_bytes + sum(x.buffer.nbytes for x in interface)
+    present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > present:
         raise Error(f"a run needs {needed / 1e9:.1f} GB, and this machine has {present / 1e9:.1f} GB", _SMALLER)

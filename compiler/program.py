@@ -31,7 +31,7 @@ class Program:
         self._simulator = Simulator(module)
 
     def run(self, inputs: Mapping[str, npt.ArrayLike], device: str = "sim") -> dict[str, Array]:
-        """The outputs by name, in the model's own types. Safe to call from several threads.
+        """Returns the outputs by name, in the model's own types. Safe to call from several threads.
 
         "sim" is the simulator. "host" and "npu" build the emitted C++ and run it: against an implementation of
         CANN for this machine, or against the toolkit at ASCEND_HOME_PATH.
@@ -44,7 +44,7 @@ class Program:
         return self._simulator.run(variant, feeds)
 
     def describe(self) -> dict[str, Any]:
-        """The calls, their arguments and the memory that they need, in JSON's types."""
+        """Returns the calls, their arguments and the memory that they need, in JSON's types."""
         return describe(self._module)
 
     def save(self, path: str | os.PathLike[str]) -> None:

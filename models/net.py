@@ -11,9 +11,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 
-class Map(NamedTuple):
-    """A feature map."""
-
+class FeatureMap(NamedTuple):
     name: str
     channels: int
 
@@ -39,24 +37,28 @@ class Net:
     def node(self, op: str, *inputs: str | npt.ArrayLike, **attributes: Any) -> str:
         return self.nodes(op, 1, *inputs, **attributes)[0]
 
-    def conv(self, x: Map, channels: int, kernel: int, stride: int = 1, gain: float = 1, bias: float = 0) -> Map:
-        """Each filter sums to zero, so that it answers to its input's changes and not to its mean."""
+    def conv(
+        self, x: FeatureMap, channels: int, kernel: int, stride: int = 1, gain: float = 1, bias: float = 0
+    ) -> FeatureMap:
+        """Adds a convolution. Each filter sums to zero, so it answers to its input's changes, not to its mean."""
         weight = self.rng.standard_normal((channels, x.channels, kernel, kernel), np.float32)
         weight -= weight.mean((1, 2, 3), keepdims=True)
         weight *= gain / np.sqrt(np.square(weight).sum((1, 2, 3), keepdims=True))
         window = {"kernel_shape": [kernel] * 2, "strides": [stride] * 2, "pads": [kernel // 2] * 4}
-        return Map(self.node("Conv", x.name, weight, self.rng.normal(bias, 0.1, channels), **window), channels)
+        return FeatureMap(self.node("Conv", x.name, weight, self.rng.normal(bias, 0.1, channels), **window), channels)
 
-    def conv_transpose(self, x: Map, channels: int) -> Map:
+    def conv_transpose(self, x: FeatureMap, channels: int) -> FeatureMap:
         weight = self.rng.standard_normal((x.channels, channels, 2, 2), np.float32) / math.sqrt(x.channels)
         bias = self.rng.normal(0, 0.1, channels)
-        return Map(self.node("ConvTranspose", x.name, weight, bias, kernel_shape=[2, 2], strides=[2, 2]), channels)
+        return FeatureMap(
+            self.node("ConvTranspose", x.name, weight, bias, kernel_shape=[2, 2], strides=[2, 2]), channels
+        )
 
-    def concat(self, maps: Sequence[Map]) -> Map:
-        return Map(self.node("Concat", *(x.name for x in maps), axis=1), sum(x.channels for x in maps))
+    def concat(self, maps: Sequence[FeatureMap]) -> FeatureMap:
+        return FeatureMap(self.node("Concat", *(x.name for x in maps), axis=1), sum(x.channels for x in maps))
 
     def model(self, inputs: dict[str, Sequence[int]], output: str, shape: Sequence[int]) -> onnx.ModelProto:
-        """The last node's result becomes the model's `output`."""
+        """Returns the finished model, in which the last node's result is named `output`."""
         self._nodes[-1].output[0] = output
         graph = helper.make_graph(
             self._nodes,
@@ -70,5 +72,6 @@ class Net:
     def _weight(self, name: str, data: npt.ArrayLike) -> str:
         array = np.asarray(data)
         name = name.strip("/").replace("/", ".")
-        self._weights.append(numpy_helper.from_array(array.astype("f4" if array.dtype.kind == "f" else "i8"), name))
+        dtype = np.float32 if array.dtype.kind == "f" else np.int64
+        self._weights.append(numpy_helper.from_array(array.astype(dtype), name))
         return name

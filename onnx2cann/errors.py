@@ -13,12 +13,16 @@ def printable(text: str) -> str:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """The nearest known name as a question, or else the first few of them."""
+    """Suggests the nearest known name, or else lists the first few of them."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
-    if nearest := difflib.get_close_matches(str(name).lower(), by_lower_case, 1):
+    if nearest := difflib.get_close_matches(str(name).lower(), by_lower_case, n=1):
         return f"did you mean '{by_lower_case[nearest[0]]}'?"
     names = list(by_lower_case.values())
-    return f"choose from {', '.join(names[:8])}{', ...' if len(names) > 8 else ''}" if names else "there are none"
+    if not names:
+        return "there are none"
+    if len(names) > 8:
+        names = [*names[:8], "..."]
+    return f"choose from {', '.join(names)}"
 
 
 class Error(Exception):
@@ -31,7 +35,9 @@ class Error(Exception):
         self.cause, self.help, self.details = cause, help, tuple(details)
 
     def __str__(self) -> str:
-        lines = [self.cause, *self.details, *([f"help: {self.help}"] if self.help else [])]
+        lines = [self.cause, *self.details]
+        if self.help:
+            lines.append(f"help: {self.help}")
         return "\n  ".join(map(printable, lines))
 
 

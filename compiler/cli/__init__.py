@@ -7,6 +7,9 @@ import sys
 from onnx2cann.compiler.cli.commands import app
 from onnx2cann.errors import Error
 
+# The statuses by which a shell reports death by these signals.
+_INTERRUPTED, _BROKEN_PIPE = 130, 141
+
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
@@ -21,13 +24,13 @@ def main() -> None:
     except Error as error:
         _fail(error)
     except KeyboardInterrupt:
-        sys.exit(130)
+        sys.exit(_INTERRUPTED)
     except MemoryError:
         _fail(Error("out of memory", "use smaller input shapes, or cut the model with --out-nodes"))
     except OSError as problem:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try to flush again as it exits
         if isinstance(problem, BrokenPipeError):
-            sys.exit(141)
+            sys.exit(_BROKEN_PIPE)
         _fail(Error(f"{problem.filename or 'standard output'}: {problem.strerror}", "check the path and free space"))
 
 

@@ -84,7 +84,7 @@ def compile(
     from onnx2cann.passes.read.load import load_model
 
     module = flags.compile(load_model(model))
-    output = _not_over(model, output or Path(f"{model.stem}.cann"))
+    output = _safe_output(model, output or Path(f"{model.stem}.cann"))
     write_module(module, output)
     print(f"{printable(str(output))}: {headline(module)}")
 
@@ -107,24 +107,26 @@ def inspect(
     from onnx2cann.compiler.view.passes import trace_passes
     from onnx2cann.passes.read.load import load_model
 
-    kind = format or Format.__members__.get(output.suffix[1:].lower() if output else "", Format.text)
-    if (kind != "text" and (node or passes or after)) or (kind != "html" and errors):
+    kind = format or _format_by_suffix(output)
+    shows_passes = passes or bool(after)
+    has_text_option = bool(node) or shows_passes
+    if (has_text_option and kind is not Format.text) or (errors and kind is not Format.html):
         raise Error(
             f"an option does not apply to {kind}", "--errors is for html; --node, --passes and --after for text"
         )
-    if (passes or after) and (node or level == "l0"):
+    if shows_passes and (node or level is Level.l0):
         raise Error("--passes and --after show whole graphs", "leave out --node and --level")
     if output and not format and output.suffix.lower() in (".png", ".jpg", ".pdf"):
         raise Error(f"there is no format for {output.name}", "write an .svg or an .html file")
-    if kind == "onnx" and (output is None or level == "l0"):
+    if kind is Format.onnx and (output is None or level is Level.l0):
         raise Error("the onnx format is binary, and holds only the calls", "give -o FILE, and no --level")
-    if passes or after:
+    if shows_passes:
         file = load_model(model)
         content = trace_passes(file, flags.options(file), after).encode(errors="backslashreplace")
     else:
         content = render_view(flags.open(model), model.name, kind, level, node, errors)
     if output:
-        with writing(_not_over(model, output)) as target:
+        with writing(_safe_output(model, output)) as target:
             target.write(content)
     else:
         print(content.decode(), end="")
@@ -174,11 +176,11 @@ def compare(
     with comparing(model, flags, pictures, judging, against) as comparison:
         report = report_on(comparison, with_msprobe=bool(json_file or csv_file or page))
     if json_file:
-        write_text(_not_over(model, json_file), json.dumps(report.to_dict(), indent=1))
+        write_text(_safe_output(model, json_file), json.dumps(report.to_dict(), indent=1))
     if csv_file:
-        report.save_csv(_not_over(model, csv_file))
+        report.save_csv(_safe_output(model, csv_file))
     if page:
-        report.save_html(_not_over(model, page))
+        report.save_html(_safe_output(model, page))
     show_report(report.to_dict())
     raise typer.Exit(0 if report.passed else 1)
 
@@ -195,7 +197,7 @@ def tune(
     from onnx2cann.compiler.cli.comparing import comparing, run_tuning
 
     with comparing(model, replace(flags, precision=flags.precision or "fp16"), pictures, judging) as comparison:
-        raise typer.Exit(0 if run_tuning(comparison, _not_over(model, output)) else 1)
+        raise typer.Exit(0 if run_tuning(comparison, _safe_output(model, output)) else 1)
 
 
 @command
@@ -215,11 +217,19 @@ def emit(
     print("On the board, in that folder: cmake -S . -B build && cmake --build build && build/runner --help")
 
 
-def _not_over(model: Path, output: Path) -> Path:
+def _format_by_suffix(output: Path | None) -> Format:
+    suffix = output.suffix.removeprefix(".").lower() if output else ""
+    return Format.__members__.get(suffix, Format.text)
+
+
+def _safe_output(model: Path, output: Path) -> Path:
+    """Returns `output`, after making sure that it is neither the model nor a file of its weights."""
     from onnx2cann.compiler.store.read import is_program_file
     from onnx2cann.passes.read.load import load_model
 
-    sources = {model} if not output.exists() or is_program_file(model) else load_model(model).files
-    if output.exists() and any(source.exists() and output.samefile(source) for source in sources):
+    if not output.exists():
+        return output
+    sources = {model} if is_program_file(model) else load_model(model).files
+    if any(source.exists() and output.samefile(source) for source in sources):
         raise Error(f"writing {output} would destroy the model", "choose another path")
     return output

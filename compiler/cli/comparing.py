@@ -42,7 +42,7 @@ def _processes(count: int) -> Iterator[Executor | None]:
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(variable, threads)
     spawn = multiprocessing.get_context("spawn")  # forking would copy onnxruntime's threads
-    executor = ProcessPoolExecutor(count, spawn, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    executor = ProcessPoolExecutor(count, spawn, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
     try:
         yield executor
     except BrokenExecutor:
@@ -52,6 +52,8 @@ def _processes(count: int) -> Iterator[Executor | None]:
 
 
 def run_tuning(start: Comparison, output: Path) -> bool:
+    """Searches for a keep list, writes it to `output`, and returns whether there is one."""
+
     def on_trial(count: int, passed: bool) -> None:
         print(f"keeping {count} layers: {'passes' if passed else 'fails'}", file=sys.stderr)
 
@@ -62,9 +64,10 @@ def run_tuning(start: Comparison, output: Path) -> bool:
         lines = [f"No set of layers helps: with all of them in float32, {verdict.faults[0]}", *module.caveats]
     else:
         write_text(output, "".join(f"{name}\n" for name in tuning.keep))
-        kept = (
-            f"{tuning.layers_kept} of {tuning.layers} layers in float32" if tuning.layers_kept else "nothing more kept"
-        )
+        if tuning.layers_kept:
+            kept = f"{tuning.layers_kept} of {tuning.layers} layers in float32"
+        else:
+            kept = "nothing more kept"
         lines = [f"{module.precision} passes with {kept}. Use --precision {module.precision} --keep-dtype {output}"]
         lines += tuning.keep
         if verdict.proves_nothing:

@@ -10,7 +10,7 @@ from onnx2cann.models import BUILDERS
 from onnx2cann.models.scene import scene_for
 from onnx2cann.passes.read.load import load_model
 
-_HEAD, _TAIL = 8, 14
+_HEAD, _TAIL = 8, 14  # the lines shown from each end of the listing
 
 
 def run_demo(name: str, flags: CompileFlags) -> bool:

@@ -4,13 +4,13 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from onnx2cann.compiler.cli import typed
+from onnx2cann.compiler.cli import parse
 from onnx2cann.errors import Error, printable
 
 if TYPE_CHECKING:
@@ -23,22 +23,30 @@ if TYPE_CHECKING:
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Shows typer the fields of each dataclass parameter as flags of the command itself."""
     parameters = inspect.signature(command).parameters.values()
-    groups: dict[str, Any] = {p.name: p.annotation for p in parameters if is_dataclass(p.annotation)}
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    groups: dict[str, Any] = {}  # the dataclass of each such parameter
+    own_flags, group_flags = [], []
+    for parameter in parameters:
+        if is_dataclass(parameter.annotation):
+            groups[parameter.name] = parameter.annotation
+            group_flags += list(inspect.signature(groups[parameter.name]).parameters.values())
+        else:
+            own_flags.append(parameter)
 
     @functools.wraps(command)
-    def run(**flags: Any) -> None:
-        built = {name: group(**{field: flags.pop(field) for field in fields[name]}) for name, group in groups.items()}
-        command(**flags, **built)
+    def run(**values: Any) -> None:
+        grouped = {}
+        for name, group in groups.items():
+            grouped[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values, **grouped)
 
-    flat = [p for p in parameters if p.name not in groups] + [p for group in fields.values() for p in group.values()]
-    vars(run)["__signature__"] = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
-    run.__annotations__ = {p.name: p.annotation for p in flat}
+    flags = [flag.replace(kind=flag.KEYWORD_ONLY) for flag in own_flags + group_flags]
+    vars(run)["__signature__"] = inspect.Signature(flags)
+    run.__annotations__ = {flag.name: flag.annotation for flag in flags}
     return run
 
 
 def _flag(name: str, metavar: str, help: str) -> Any:
-    """A flag that also answers to ATC's spelling, with underscores."""
+    """Declares a flag that also answers to ATC's spelling, with underscores."""
     return Option(f"--{name}", f"--{name.replace('-', '_')}", metavar=metavar, help=help)
 
 
@@ -87,15 +95,15 @@ class CompileFlags:
         return Options(
             soc=self.soc or Options.soc,
             precision=self.precision or Options.precision,
-            input_shapes=typed.input_shapes(self.input_shape or [], list(declared_inputs(model))),
-            out_nodes=typed.entries(self.out_nodes or []),
+            input_shapes=parse.input_shapes(self.input_shape or [], list(declared_inputs(model))),
+            out_nodes=parse.entries(self.out_nodes or []),
             strict=self.strict,
             max_dim=self.max_dim,
             resize_strategy=self.resize_strategy or Options.resize_strategy,
             keep_dtype=read_keep_list(self.keep_dtype or ()),
-            dynamic_batch_size=typed.sizes(self.dynamic_batch_size or "", "--dynamic-batch-size"),
+            dynamic_batch_size=parse.sizes(self.dynamic_batch_size or "", "--dynamic-batch-size"),
             dynamic_image_size=[
-                typed.sizes(size, "--dynamic-image-size") for size in typed.entries(self.dynamic_image_size or [])
+                parse.sizes(size, "--dynamic-image-size") for size in parse.entries(self.dynamic_image_size or [])
             ],
         )
 
@@ -114,7 +122,8 @@ class CompileFlags:
 
         if not is_program_file(path):
             return self.compile(load_model(path))
-        if given := [f"--{name.replace('_', '-')}" for name, value in vars(self).items() if value]:
+        given = [f"--{name.replace('_', '-')}" for name, value in vars(self).items() if value]
+        if given:
             raise Error(f"{path} is compiled already, so {given[0]} cannot change it", "pass the ONNX file instead")
         return read_module(path)
 
@@ -134,10 +143,12 @@ class PictureFlags:
     def preprocessing(self) -> "Preprocessing":
         from onnx2cann.compiler.data.images import Preprocessing
 
-        scale, *extra = typed.numbers(self.scale, "--scale") if self.scale else (None,)
-        if extra:
-            raise Error(f"--scale: '{self.scale}' is more than one number", "use --std to scale each channel")
-        mean, std = typed.numbers(self.mean, "--mean"), typed.numbers(self.std, "--std")
+        scale = None
+        if self.scale:
+            scale, *extra = parse.numbers(self.scale, "--scale")
+            if extra:
+                raise Error(f"--scale: '{self.scale}' is more than one number", "use --std to scale each channel")
+        mean, std = parse.numbers(self.mean, "--mean"), parse.numbers(self.std, "--std")
         return Preprocessing(self.letterbox, scale, mean, std, self.bgr)
 
 

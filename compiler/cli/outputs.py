@@ -19,17 +19,26 @@ def show_outputs(outputs: Mapping[str, Array], folder: Path | None) -> None:
         stems = [f"{index}_{stem}" for index, stem in enumerate(stems)]
     rows = []
     for (name, array), stem in zip(outputs.items(), stems):
-        path = folder and folder / f"{stem}.npy"
-        if path:
+        file_text = "not saved (use -o DIR)"
+        if folder is not None:
+            path = folder / f"{stem}.npy"
             with writing(path) as file:
                 np.save(file, widened(array) if array.dtype == BF16 else array)  # .npy has no bfloat16
-        extremes = [f"{float(pick(widened(array))):.6g}" if array.size else "" for pick in (np.min, np.max)]
-        rows.append([name, TensorType(array.dtype, array.shape), *extremes, path or "not saved (use -o DIR)"])
+            file_text = str(path)
+        rows.append([name, TensorType(array.dtype, array.shape), *_min_and_max(array), file_text])
     print_table(["output", "type", "min", "max", "file"], rows)
 
 
+def _min_and_max(array: Array) -> tuple[str, str]:
+    if array.size == 0:
+        return "", ""
+    values = widened(array)
+    return f"{float(values.min()):.6g}", f"{float(values.max()):.6g}"
+
+
 def save_inputs_to(folder: Path, sample: Sample) -> None:
-    """Under the sample's own name, by which `compare --against` finds the board's outputs for it."""
+    """Saves the inputs under the sample's own name, by which `compare --against` finds the board's outputs."""
     for index, array in enumerate(sample.feeds.values()):
-        with writing(folder / f"{sample.stem}{f'.{index}' * bool(index)}.npy") as file:
+        name = f"{sample.stem}.npy" if index == 0 else f"{sample.stem}.{index}.npy"
+        with writing(folder / name) as file:
             np.save(file, for_the_runner(array))

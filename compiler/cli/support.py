@@ -1,52 +1,77 @@
 """The answer of `check`, for the terminal."""
 
 from collections import Counter, defaultdict
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from onnx2cann.compiler.cli.tables import print_table
 from onnx2cann.errors import printable
 
 
+class _Note(NamedTuple):
+    title: str
+    details: tuple[str, ...] = ()
+
+
 def show_support(rows: list[dict[str, Any]]) -> None:
     print_table(["family", "chip", "compiles", "calls", "unlisted", "blocked by", "what to do"], map(_cells, rows))
-    notes: dict[tuple[str, ...], list[str]] = defaultdict(list)  # families that share a note share its lines
+    families_of: dict[_Note, list[str]] = defaultdict(list)  # a note that families share is shown once
     for row in rows:
-        if row["unlisted"]:
-            notes[(f"unlisted: {_counted(row['unlisted'])}",)].append(row["family"])
-        for line in _host_lines(row["host_steps"]):
-            notes[line].append(row["family"])
-        for caveat in row["caveats"]:
-            notes[(caveat,)].append(row["family"])
-        for b in row["blockers"]:
-            title = f"{b['op']} '{b['node']}' ({b['operands']})"
-            notes[(title, *b["reasons"], f"help: {b['help']}")].append(row["family"])
-    if notes:
+        for note in _notes(row):
+            families_of[note].append(row["family"])
+    if families_of:
         print()
-    for (title, *lines), families in notes.items():
-        print(f"{', '.join(families)}: {printable(title)}", *map(printable, lines), sep="\n    ")
+    for note, families in families_of.items():
+        print(f"{', '.join(families)}: {printable(note.title)}", *map(printable, note.details), sep="\n    ")
     if any(row["unlisted"] for row in rows):
         print("\nUnlisted calls are missing from the vendor's support table, but nothing in its source refuses them.")
 
 
 def _cells(row: dict[str, Any]) -> list[object]:
-    blockers, unlisted = row["blockers"], sum(row["unlisted"].values())
-    advice = ["confirm on a board"] * bool(unlisted) + ["run compare"] * bool(row["caveats"])
+    blockers = row["blockers"]
     return [
         row["family"],
         row["soc"],
         "yes" if row["compiles"] else "no",
         "-" if blockers else row["calls"],
-        unlisted or "-",
+        sum(row["unlisted"].values()) or "-",
         _counted(Counter(blocker["op"] for blocker in blockers)) or "-",
-        blockers[0]["help"] if blockers else "; ".join(advice) or "-",
+        _advice(row),
     ]
 
 
-def _host_lines(steps: list[dict[str, Any]]) -> list[tuple[str, ...]]:
-    nodes: dict[str, list[str]] = defaultdict(list)
-    for step in steps:
-        nodes[step["op"] + ", which waits for the device" * step["synchronises"]].append(step["node"])
-    return [(f"{len(names)} x {op}", "at " + ", ".join(dict.fromkeys(names))) for op, names in nodes.items()]
+def _advice(row: dict[str, Any]) -> str:
+    if row["blockers"]:
+        return str(row["blockers"][0]["help"])
+    advice = []
+    if row["unlisted"]:
+        advice.append("confirm on a board")
+    if row["caveats"]:
+        advice.append("run compare")
+    return "; ".join(advice) or "-"
+
+
+def _notes(row: dict[str, Any]) -> Iterator[_Note]:
+    if row["unlisted"]:
+        yield _Note(f"unlisted: {_counted(row['unlisted'])}")
+    yield from _host_notes(row["host_steps"])
+    for caveat in row["caveats"]:
+        yield _Note(caveat)
+    for blocker in row["blockers"]:
+        title = f"{blocker['op']} '{blocker['node']}' ({blocker['operands']})"
+        yield _Note(title, (*blocker["reasons"], f"help: {blocker['help']}"))
+
+
+def _host_notes(host_steps: list[dict[str, Any]]) -> Iterator[_Note]:
+    nodes_of: dict[str, list[str]] = defaultdict(list)
+    for host_step in host_steps:
+        label = host_step["op"]
+        if host_step["synchronises"]:
+            label += ", which waits for the device"
+        nodes_of[label].append(host_step["node"])
+    for label, nodes in nodes_of.items():
+        distinct = ", ".join(dict.fromkeys(nodes))
+        yield _Note(f"{len(nodes)} x {label}", (f"at {distinct}",))
 
 
 def _counted(counts: dict[str, int]) -> str:

@@ -8,7 +8,7 @@ from onnx2cann.compiler.data.arrays import read_numpy, read_raw
 from onnx2cann.compiler.run.simulate.machine import Machine
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32
-from onnx2cann.lowering.ir.sizes import are_static, high, low
+from onnx2cann.lowering.ir.sizes import always_equal, are_static, high, low
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.routine import Call, Routine
 
@@ -62,10 +62,11 @@ def _read(path: Path, tensor: Tensor) -> Array:
     array = next(iter(read_numpy(path).values()))
     array = array.view(BF16) if array.dtype == "V2" else array
     in_bounds = array.ndim == tensor.rank and all(low(n) <= own <= high(n) for own, n in zip(array.shape, tensor.shape))
-    if not (in_bounds or array.size == tensor.size) or (array.dtype.kind not in "biuf" and array.dtype != BF16):
+    fits = in_bounds or always_equal(array.size, tensor.size)
+    if not fits or (array.dtype.kind not in "biuf" and array.dtype != BF16):
         cause = f"{path} holds {array.dtype}{list(array.shape)}, where the program has {tensor.type}"
         raise Error(cause, "give the options that the board's program was compiled with")
-    return array if in_bounds else array.reshape(tensor.shape)
+    return array if in_bounds else array.reshape(tensor.static_shape)
 
 
 def _type_for_size(path: Path, tensor: Tensor) -> TensorType:

@@ -1,6 +1,7 @@
 """Compares layer by layer: the error that has built up, and the error that each layer adds by itself."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from math import prod
 from typing import Any
 
 from onnx2cann.compiler.compare.board import Board
@@ -75,7 +76,7 @@ def _with_oracle(
     oracle: dict[str, Array] = {}
     start = size = 0
     for end in range(1, len(calls) + 1):
-        size += sum(tensor.type.bound.size * 4 for tensor in values[end - 1].values())
+        size += sum(prod(tensor.type.bound.static_shape) * 4 for tensor in values[end - 1].values())
         if size >= ORACLE_BYTES or end == len(calls):
             chosen = [
                 name for c in calls[start:end] if c in choices for name in (choices[c].values, choices[c].indices)

@@ -8,11 +8,12 @@ import numpy as np
 
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.dtypes import BF16
+from onnx2cann.lowering.ir.sizes import StaticShape, always_equal
 from onnx2cann.lowering.ir.tensor import Array, TensorType
 
 
 def read_numpy(path: Path) -> dict[str, Array]:
-    """The arrays of a .npz file by name, or that of a .npy file under the empty name."""
+    """Returns the arrays of a .npz file by name, or that of a .npy file under the empty name."""
     try:
         content = np.load(path, allow_pickle=False)
         if isinstance(content, np.ndarray):
@@ -27,12 +28,12 @@ def read_numpy(path: Path) -> dict[str, Array]:
 
 
 def read_raw(path: Path, types: list[TensorType]) -> Array:
-    """A .bin file as the first of `types` that has its size."""
+    """Reads a .bin file as the first of `types` that has its size."""
     try:
         size = path.stat().st_size
         for type in types:
-            if size == type.nbytes:
-                return np.fromfile(path, np.uint8).view(type.dtype).reshape(type.shape)
+            if always_equal(size, type.nbytes):
+                return np.fromfile(path, np.uint8).view(type.dtype).reshape(type.static_shape)
     except OSError as problem:
         raise Error(f"cannot read {path}: {problem.strerror}", "check the path") from None
     needs = " or ".join(f"{type.nbytes} for {type}" for type in types)
@@ -40,15 +41,22 @@ def read_raw(path: Path, types: list[TensorType]) -> Array:
 
 
 def fitted(path: Path, array: Array, types: list[TensorType]) -> Array:
-    """The array in the shape of one of `types`, adding a batch axis of 1 if it lacks only that."""
+    """Returns the array in the shape of one of `types`, adding a batch axis of 1 if it lacks only that."""
     if array.dtype.kind == "V" and array.itemsize == 2 and types[0].dtype == BF16:  # .npy has no name for it
         array = array.view(BF16)
-    shapes = [type.shape for type in types]
-    for shape in (array.shape, (1, *array.shape)):
-        if shape in shapes:
+    accepted = [type.static_shape for type in types]
+    candidates = (array.shape, (1, *array.shape))
+    for shape in candidates:
+        if shape in accepted:
             return array.reshape(shape)
-    next_step = "save it in that shape, or compile for its shape with --input-shape"
-    for shape in (array.shape, (1, *array.shape)):
-        if len(shape) > 2 and (shape[0], shape[-1], *shape[1:-1]) in shapes:
-            next_step = "it has its channels last: move that axis ahead of the height, as numpy.moveaxis does"
-    raise Error(f"{path} has the shape {list(array.shape)}, not {' or '.join(str(list(s)) for s in shapes)}", next_step)
+    if any(len(shape) > 2 and _channels_first(shape) in accepted for shape in candidates):
+        next_step = "it has its channels last: move that axis ahead of the height, as numpy.moveaxis does"
+    else:
+        next_step = "save it in that shape, or compile for its shape with --input-shape"
+    wanted = " or ".join(str(list(shape)) for shape in accepted)
+    raise Error(f"{path} has the shape {list(array.shape)}, not {wanted}", next_step)
+
+
+def _channels_first(shape: StaticShape) -> StaticShape:
+    batch, *spatial, channels = shape
+    return (batch, channels, *spatial)

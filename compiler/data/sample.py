@@ -16,7 +16,7 @@ from onnx2cann.compiler.limits import require_memory
 from onnx2cann.compiler.module import Module
 from onnx2cann.compiler.run.feeds import converted
 from onnx2cann.errors import Error, did_you_mean
-from onnx2cann.lowering.ir.dtypes import FLOATS
+from onnx2cann.lowering.ir.dtypes import FLOATS, U8
 from onnx2cann.lowering.ir.tensor import Array
 
 Source = str | os.PathLike[str] | npt.ArrayLike  # a file, or the data itself
@@ -35,18 +35,19 @@ class Sample:
 
 
 def assign_files(module: Module, arguments: Sequence[str]) -> dict[str, Path]:
-    """Each `[NAME=]PATH` by input name. Paths without a name go to the remaining inputs, in order."""
+    """Returns the file of each input, from `[NAME=]PATH` arguments. Bare paths go to the other inputs, in order."""
     names = list(module.routine.inputs)
     files: dict[str, Path] = {}
     unnamed = []
     for argument in arguments:
-        name = max((name for name in names if argument.startswith(f"{name}=")), key=len, default=None)
+        matching = [name for name in names if argument.startswith(f"{name}=")]
+        name = max(matching, key=len, default=None)  # a name may itself hold "="
         if name in files:
             raise Error(f"the input '{name}' is given twice", "give one file, or one folder, for each input")
         if name is not None:
-            files[name] = Path(argument[len(name) + 1 :])
+            files[name] = Path(argument.removeprefix(f"{name}="))
         elif "=" in argument and not Path(argument).exists():
-            name = argument.partition("=")[0]
+            name, _, _ = argument.partition("=")
             raise Error(f"the model has no input '{name}'", did_you_mean(name, names))
         else:
             unnamed.append(Path(argument))
@@ -57,7 +58,7 @@ def assign_files(module: Module, arguments: Sequence[str]) -> dict[str, Path]:
 
 
 def read_sample(module: Module, sources: Mapping[str, Source], preprocessing: Preprocessing) -> Sample:
-    """A .npz file may also hold the inputs that `sources` leaves out."""
+    """Reads the source of each input. A .npz file may also hold the inputs that `sources` leaves out."""
     require_memory(module.variants[0])
     inputs = module.routine.inputs
     feeds: dict[str, Array] = {}
@@ -80,16 +81,25 @@ def read_sample(module: Module, sources: Mapping[str, Source], preprocessing: Pr
         elif suffix == ".bin":
             arrays = {name: read_raw(path, types[name])}
         elif suffix in (".npy", ".npz"):
-            arrays = _inputs_among(path, read_numpy(path), name, [key for key in inputs if key not in sources])
+            left_out = [key for key in inputs if key not in sources]
+            arrays = _inputs_among(path, read_numpy(path), name, left_out)
         else:
-            cause = "is a folder" if path.is_dir() else "is of an unknown kind" if path.exists() else "does not exist"
-            raise Error(f"{path} {cause}", "give a .npy, .npz or raw .bin file, or a picture")
+            raise Error(f"{path} {_why_unreadable(path)}", "give a .npy, .npz or raw .bin file, or a picture")
         for key, array in arrays.items():
             feeds[key] = converted(key, fitted(path, array, types[key]), inputs[key].dtype, f" in {path}")
     return Sample(sample_name or "the given arrays", feeds, picture)
 
 
+def _why_unreadable(path: Path) -> str:
+    if path.is_dir():
+        return "is a folder"
+    if path.exists():
+        return "is of an unknown kind"
+    return "does not exist"
+
+
 def _inputs_among(path: Path, arrays: dict[str, Array], name: str, others: list[str]) -> dict[str, Array]:
+    """Returns a file's arrays that are named after inputs, or else its only array as the input `name`."""
     found = {key: arrays[key] for key in (name, *others) if key in arrays}
     if found:
         return found
@@ -99,12 +109,14 @@ def _inputs_among(path: Path, arrays: dict[str, Array], name: str, others: list[
 
 
 def random_sample(module: Module, seed: int = 0) -> Sample:
-    """Floats in [0, 1), bytes over their range, and 0 or 1 for other integers, which may be indices."""
+    """Draws floats in [0, 1), bytes over their range, and 0 or 1 for other integers, which may be indices."""
     require_memory(module.variants[0])
     rng = np.random.default_rng(seed)
     feeds = {}
     for name, x in module.routine.inputs.items():
-        floats = x.dtype in FLOATS
-        data = rng.random(x.shape, np.float32) if floats else rng.integers(0, 256 if x.dtype == "u1" else 2, x.shape)
+        if x.dtype in FLOATS:
+            data: Array = rng.random(x.static_shape, np.float32)
+        else:
+            data = rng.integers(0, 256 if x.dtype == U8 else 2, x.static_shape)
         feeds[name] = np.asarray(data).astype(x.dtype)
     return Sample("random input", feeds)

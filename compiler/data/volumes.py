@@ -13,7 +13,7 @@ VOLUME_SUFFIXES = (".nii", ".nii.gz")
 
 
 def read_volume(path: Path, type: TensorType, preprocessing: Preprocessing) -> Array:
-    """Crops or zero-pads each axis about its centre, which keeps the voxel spacing. A fourth axis is the channels."""
+    """Reads a volume, whose fourth axis, if any, is the channels. Cropping or zero-padding keeps its voxel spacing."""
     try:
         import nibabel
     except ImportError:
@@ -23,12 +23,25 @@ def read_volume(path: Path, type: TensorType, preprocessing: Preprocessing) -> A
         voxels = image.get_fdata(dtype=np.float32)
     except Exception as problem:  # nibabel, gzip and zlib each have their own
         raise Error(f"cannot read the volume {path}: {problem}", "check that a viewer opens it") from None
-    voxels = voxels[..., None] if voxels.ndim == 3 else voxels
-    if len(type.shape) != 5 or voxels.shape[3:] != type.shape[1:2]:
+    if voxels.ndim == 3:
+        voxels = voxels[..., None]
+    shape = type.static_shape  # batch, channels, and three spatial axes
+    if len(shape) != 5 or voxels.ndim != 4 or voxels.shape[-1] != shape[1]:
         cause = f"{path} is a volume of {list(voxels.shape)}, which an input of {type} cannot take"
         raise Error(cause, "give a volume with that many channels, or a .npy file")
-    for axis, length in enumerate(type.shape[2:]):
-        extra = voxels.shape[axis] - length
-        pads = [(-extra // 2, -extra - -extra // 2) if other == axis else (0, 0) for other in range(4)]
-        voxels = voxels.take(np.arange(length) + extra // 2, axis) if extra >= 0 else np.pad(voxels, pads)
-    return np.broadcast_to(np.moveaxis(preprocessing.normalised(voxels, 1), -1, 0), type.shape)
+    for axis, length in enumerate(shape[2:]):
+        voxels = _cropped_or_padded(voxels, axis, length)
+    channels_first = np.moveaxis(preprocessing.normalised(voxels, default_scale=1), -1, 0)
+    return np.broadcast_to(channels_first, shape)
+
+
+def _cropped_or_padded(voxels: Array, axis: int, length: int) -> Array:
+    """Brings one axis to `length` about its centre."""
+    present = voxels.shape[axis]
+    if present >= length:
+        start = (present - length) // 2
+        return voxels.take(np.arange(start, start + length), axis)
+    before = (length - present) // 2
+    pads = [(0, 0)] * voxels.ndim
+    pads[axis] = (before, length - present - before)
+    return np.pad(voxels, pads)

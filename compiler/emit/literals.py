@@ -1,37 +1,51 @@
 """Text, numbers and run-time sizes as C++."""
 
-import math
+from collections.abc import Iterable
 
-from onnx2cann.lowering.ir.sizes import Dim
+from onnx2cann.lowering.ir.sizes import Dim, Shape, Size
+
+INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 
 
 def c_string(text: str) -> str:
-    """A literal that no text can break out of. '?' is escaped because of trigraphs."""
-    content = text.encode(errors="replace")
-    return '"' + "".join(chr(b) if 32 <= b < 127 and b not in b'"\\?' else f"\\{b:03o}" for b in content) + '"'
+    """Returns a literal that no text can break out of. '?' is escaped because of trigraphs."""
+
+    def escaped(byte: int) -> str:
+        is_plain = 32 <= byte < 127 and byte not in b'"\\?'
+        return chr(byte) if is_plain else f"\\{byte:03o}"
+
+    return '"' + "".join(map(escaped, text.encode(errors="replace"))) + '"'
 
 
 def c_comment(text: str) -> str:
-    """A line comment that no text can end or continue."""
+    """Returns a line comment that no text can end or continue."""
     return "// " + "".join(char if char.isprintable() and char not in "\\?" else "_" for char in text)
 
 
-def c_list(numbers: tuple[int, ...]) -> str:
-    return f"{{{', '.join(map(c_number, numbers))}}}"
+def c_braces(items: Iterable[object]) -> str:
+    """Returns an initialiser list of items that are C++ already."""
+    return "{" + ", ".join(map(str, items)) + "}"
 
 
-def c_size(size: int) -> str:
-    """A constant beyond int64 stands for "no limit", and saturates as the runtime's arithmetic does."""
+def c_list(sizes: Shape) -> str:
+    return c_braces(map(c_number, sizes))
+
+
+def c_size(size: Size) -> str:
+    """Returns a size as an expression. A constant beyond int64 means "no limit", and saturates as sizes.cpp does."""
     if not isinstance(size, Dim):
-        return c_number(min(max(size, -(2**63)), 2**63 - 1))
-    return " + ".join(map(" * ".join, size.spelled(c_size))).replace("+ -", "- ").replace("- 1 * ", "- ")
+        return c_number(min(max(size, INT64_MIN), INT64_MAX))
+    terms = [" * ".join(factors) for factors in size.spelled(c_size)]
+    return " + ".join(terms).replace("+ -", "- ").replace("- 1 * ", "- ")
 
 
-def c_number(number: float) -> str:
+def c_number(number: float | Dim) -> str:
     if isinstance(number, Dim):
         return c_size(number)
     if isinstance(number, bool):
         return str(number).lower()
     if isinstance(number, int):
-        return "INT64_MIN" if number == -(2**63) else f"{number}u" if number >= 2**63 else str(number)
-    return repr(number) if math.isfinite(number) else repr(number).replace("inf", "INFINITY").replace("nan", "NAN")
+        if number == INT64_MIN:
+            return "INT64_MIN"  # C++ has no literal for it
+        return f"{number}u" if number > INT64_MAX else str(number)
+    return repr(number).replace("inf", "INFINITY").replace("nan", "NAN")

@@ -18,7 +18,7 @@ Chunks = Iterable[bytes | memoryview]
 
 
 def emit_project(module: Module, folder: Path) -> list[str]:
-    """Returns the names of the files. None takes its place until all are written."""
+    """Writes the project and returns its file names. No file takes its place until all of them are written."""
     weights = list(weight_chunks(module.weights))
     digest = _digest(weights)
     sources = resources.files(__package__) / "project"
@@ -44,6 +44,7 @@ def _digest(chunks: Chunks) -> str:
 
 
 def _require_own(folder: Path, digests: dict[str, str]) -> None:
+    """Refuses to replace a file that is neither as it would be written now, nor as the manifest records it."""
     try:
         earlier = dict(json.loads((folder / MANIFEST).read_bytes()))
     except (OSError, ValueError, TypeError):

@@ -19,18 +19,21 @@ PREAMBLE = struct.Struct("<8sIQ")  # magic, version, bytes of JSON
 DIGEST_BYTES = 32
 DTYPES = {dtype.name: dtype for dtype in SHORT_NAMES}
 
+_SPARE_BYTES = 32  # after each weight; enough for any chip's kernels, so that the block can be uploaded as it is
+_ELEMENT_TYPES = {"aclTensorList*": "aclTensor*", "aclIntArray*": "int64_t", "aclFloatArray*": "float"}
+_JSON_TYPES: dict[str, Any] = {"char*": str, "aclScalar*": int | float, "float": int | float, "double": int | float}
+
 
 def padding(size: int) -> int:
     return -size % ALIGNMENT
 
 
 def _weight_padding(buffer: Buffer) -> int:
-    """Enough for any chip's kernels, so that the block can be uploaded as it is."""
-    return 32 + padding(buffer.nbytes + 32)
+    return _SPARE_BYTES + padding(buffer.nbytes + _SPARE_BYTES)
 
 
 def weight_offsets(weights: Sequence[Buffer]) -> tuple[dict[Buffer, int], int]:
-    """Where each weight starts in the block that holds them all, and that block's size."""
+    """Returns where each weight starts in the block that holds them all, and that block's size."""
     offsets, end = {}, 0
     for buffer in weights:
         offsets[buffer] = end
@@ -60,11 +63,11 @@ def argument_to_json(argument: Any, tensor_to_json: Callable[[Tensor], Any], dim
 
 
 def argument_from_json(c_type: str, item: Any, tensor_from_json: Callable[[Any], Tensor], sizes: SizeReader) -> Any:
-    """Raises ValueError, TypeError or KeyError if `item` is not of that type."""
+    """Reads an argument of a C type. Raises ValueError, TypeError or KeyError if `item` is not of that type."""
     if item is None and c_type.endswith("*"):
         return None
-    if c_type in _ELEMENTS:
-        return tuple(argument_from_json(_ELEMENTS[c_type], element, tensor_from_json, sizes) for element in item)
+    if c_type in _ELEMENT_TYPES:
+        return tuple(argument_from_json(_ELEMENT_TYPES[c_type], element, tensor_from_json, sizes) for element in item)
     if c_type == "aclTensor*":
         return tensor_from_json(item)
     if c_type == "int64_t" and isinstance(item, dict):
@@ -73,10 +76,8 @@ def argument_from_json(c_type: str, item: Any, tensor_from_json: Callable[[Any],
         return DTYPES[item]
     if c_type != "char*" and item in ("inf", "-inf", "nan"):
         item = float(item)
-    if not isinstance(item, _KINDS.get(c_type, int)) or (isinstance(item, int) and not -(2**63) <= item < 2**64):
+    has_the_type = isinstance(item, _JSON_TYPES.get(c_type, int))
+    exceeds_64_bits = isinstance(item, int) and not -(2**63) <= item < 2**64
+    if not has_the_type or exceeds_64_bits:
         raise TypeError(f"{item!r} is not a {c_type}")
     return item
-
-
-_ELEMENTS = {"aclTensorList*": "aclTensor*", "aclIntArray*": "int64_t", "aclFloatArray*": "float"}
-_KINDS: dict[str, Any] = {"char*": str, **dict.fromkeys(("aclScalar*", "float", "double"), int | float)}

@@ -14,6 +14,7 @@ from onnx2cann.errors import Error
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.declare.run_time import at_bounds
 from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import Size
 from onnx2cann.lowering.ir.tensor import FORMATS, MAX_TENSOR_BYTES, Array, Buffer, Storage, Tensor
 from onnx2cann.lowering.ops.catalogue import all_apis
 from onnx2cann.lowering.routine import Call, Routine
@@ -44,9 +45,11 @@ def read_module(path: Path) -> Module:
     body = content[: -layout.DIGEST_BYTES]
     if hashlib.sha256(body.data).digest() != bytes(content[-layout.DIGEST_BYTES :]):
         raise Error(f"{path} is damaged or cut short: its checksum does not match", _AGAIN)
-    end = layout.PREAMBLE.size + header_bytes
+    header_end = layout.PREAMBLE.size + header_bytes
+    weights_start = header_end + layout.padding(header_end)
     try:
-        return _module(json.loads(bytes(body[layout.PREAMBLE.size : end])), body[end + layout.padding(end) :])
+        header = json.loads(bytes(body[layout.PREAMBLE.size : header_end]))
+        return _module(header, body[weights_start:])
     except (Decline, ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as problem:
         raise Error(f"{path} does not hold a valid program: {problem}", _AGAIN) from None
 
@@ -72,13 +75,14 @@ def _module(header: Any, weight_block: Array) -> Module:
 def _variant(stored: Any, buffers: list[Buffer], chip: Chip) -> Variant:
     sizes = SizeReader(stored["sizes"])
 
-    def size(item: Any) -> int:
+    def size(item: Any) -> Size:
         return sizes.size(item) if isinstance(item, dict) else _count(item)
 
     def tensor(item: Any) -> Tensor:
-        """A view with run-time sizes is checked by each run."""
-        number, shape, strides, offset, format = item
-        x = Tensor(buffers[_count(number)], tuple(map(size, shape)), tuple(map(size, strides)), size(offset), format)
+        buffer_number, shape, strides, offset, format = item
+        buffer = buffers[_count(buffer_number)]
+        x = Tensor(buffer, tuple(map(size, shape)), tuple(map(size, strides)), size(offset), format)
+        # A view with run-time sizes is checked by each run instead.
         fits = not x.is_static or (x.end <= x.buffer.size and x.nbytes <= MAX_TENSOR_BYTES)
         if len(shape) != len(strides) or format not in FORMATS or not fits:
             raise ValueError(f"a view does not fit the buffer '{x.buffer.name}'")
@@ -90,8 +94,11 @@ def _variant(stored: Any, buffers: list[Buffer], chip: Chip) -> Variant:
     def call(item: Any) -> Call:
         if (api := all_apis().get(item["op"])) is None:
             raise ValueError(f"{item['op']} is unknown to this release")
-        pairs = zip(api.parameters, item["args"], strict=True)
-        op = Op.from_arguments(api, [layout.argument_from_json(p.c_type, word, tensor, sizes) for p, word in pairs])
+        arguments = [
+            layout.argument_from_json(parameter.c_type, argument, tensor, sizes)
+            for parameter, argument in zip(api.parameters, item["args"], strict=True)
+        ]
+        op = Op.from_arguments(api, arguments)
         at_bounds(op).validate(chip)
         return Call(op, tuple(map(_text, item["nodes"])), by_name(item["values"]), _text(item["note"]))
 
@@ -103,8 +110,10 @@ def _variant(stored: Any, buffers: list[Buffer], chip: Chip) -> Variant:
 
 
 def _interface(variant: Variant) -> list[Any]:
-    sides = variant.routine.inputs, variant.routine.outputs
-    return [[(name, tensor.dtype) for name, tensor in side.items()] for side in sides]
+    """Returns the names and types of the inputs and the outputs, which all variants must share."""
+    inputs = [(name, x.dtype) for name, x in variant.routine.inputs.items()]
+    outputs = [(name, y.dtype) for name, y in variant.routine.outputs.items()]
+    return [inputs, outputs]
 
 
 def _count(item: object) -> int:

@@ -3,37 +3,47 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onnx2cann.lowering.ir.sizes import ARITIES, Dim, Symbol
+from onnx2cann.lowering.ir.sizes import ARITIES, Dim, Size, Symbol
 
 
 class SizeWriter:
     def __init__(self, symbols: Sequence[Symbol]) -> None:
         self._numbers = {symbol: number for number, symbol in enumerate(symbols)}
 
-    def size(self, size: int) -> Any:
+    def size(self, size: Size) -> Any:
         if not isinstance(size, Dim):
             return size
-        return {"sum": [[factor, *map(self._numbers.__getitem__, product)] for product, factor in size.terms.items()]}
+        terms = []
+        for product, factor in size.terms.items():
+            terms.append([factor, *(self._numbers[symbol] for symbol in product)])
+        return {"sum": terms}
 
     def table(self) -> list[Any]:
-        return [[s.low, s.high, s.function, list(map(self.size, s.operands))] for s in self._numbers]
+        return [
+            [symbol.low, symbol.high, symbol.function, [self.size(operand) for operand in symbol.operands]]
+            for symbol in self._numbers
+        ]
 
 
 class SizeReader:
-    """Raises ValueError, TypeError or LookupError for what is malformed. The bounds are not trusted by a run."""
+    """Reads sizes, and raises ValueError, TypeError or LookupError for a malformed one. No run trusts their bounds."""
 
     def __init__(self, table: Any) -> None:
         self._symbols: list[Symbol] = []
         for low, high, function, operands in table:
-            if len(operands) != ARITIES[function] or not _whole(low) < _whole(high):
-                raise ValueError(f"the size n{len(self._symbols)} is malformed")
-            symbol = Symbol(low, high, function, tuple(map(self.size, operands)), f"n{len(self._symbols)}")
-            self._symbols.append(symbol)
+            name = f"n{len(self._symbols)}"
+            if len(operands) != ARITIES[function] or _whole(low) >= _whole(high):
+                raise ValueError(f"the size {name} is malformed")
+            self._symbols.append(Symbol(low, high, function, tuple(map(self.size, operands)), name))
 
-    def size(self, item: Any) -> int:
+    def size(self, item: Any) -> Size:
         if not isinstance(item, dict):
             return _whole(item)
-        return Dim.of({tuple(self._symbols[n] for n in product): _whole(factor) for factor, *product in item["sum"]})
+        terms = {}
+        for factor, *symbol_numbers in item["sum"]:
+            product = tuple(self._symbols[number] for number in symbol_numbers)
+            terms[product] = _whole(factor)
+        return Dim.of(terms)
 
 
 def _whole(item: object) -> int:

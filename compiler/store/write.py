@@ -26,21 +26,25 @@ def write_module(module: Module, path: Path) -> None:
 
 def _header(module: Module) -> dict[str, Any]:
     buffers = dict.fromkeys(buffer for variant in module.variants for buffer in variant.routine.buffers())
-    numbers = {buffer: number for number, buffer in enumerate(buffers)}
+    buffer_numbers = {buffer: number for number, buffer in enumerate(buffers)}
     return {
         "soc": module.chip.name,
         "precision": module.precision,
         "nodes": module.node_types,
-        "buffers": [[b.name, b.dtype.name, b.size, b.storage, b.bounded] for b in buffers],
-        "variants": [_variant(variant, numbers) for variant in module.variants],
+        "buffers": [
+            [buffer.name, buffer.dtype.name, buffer.size, buffer.storage, buffer.bounded] for buffer in buffers
+        ],
+        "variants": [_variant(variant, buffer_numbers) for variant in module.variants],
     }
 
 
-def _variant(variant: Variant, numbers: dict[Buffer, int]) -> dict[str, Any]:
+def _variant(variant: Variant, buffer_numbers: dict[Buffer, int]) -> dict[str, Any]:
     sizes = SizeWriter(variant.routine.symbols())
 
     def tensor(x: Tensor) -> list[Any]:
-        return [numbers[x.buffer], *argument_to_json((x.shape, x.strides, x.offset), tensor, sizes.size), x.format]
+        shape = [sizes.size(length) for length in x.shape]
+        strides = [sizes.size(stride) for stride in x.strides]
+        return [buffer_numbers[x.buffer], shape, strides, sizes.size(x.offset), x.format]
 
     def by_name(tensors: dict[str, Tensor]) -> dict[str, Any]:
         return {name: tensor(x) for name, x in tensors.items()}
@@ -51,7 +55,7 @@ def _variant(variant: Variant, numbers: dict[Buffer, int]) -> dict[str, Any]:
         "inputs": by_name(routine.inputs),
         "outputs": by_name(routine.outputs),
         "arena_bytes": plan.arena_bytes,
-        "offsets": sorted((numbers[buffer], offset) for buffer, offset in plan.offsets.items()),
+        "offsets": sorted((buffer_numbers[buffer], offset) for buffer, offset in plan.offsets.items()),
         "calls": [
             {
                 "op": call.name,

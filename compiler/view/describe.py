@@ -9,13 +9,14 @@ from onnx2cann.compiler.store.layout import argument_to_json
 from onnx2cann.lowering.declare.l0 import Unit
 from onnx2cann.lowering.estimate.cost import CallCost, StepCost, estimate
 from onnx2cann.lowering.ir.tensor import Tensor
+from onnx2cann.lowering.routine import Call
 from onnx2cann.lowering.target.chips import Chip
 
 Json = dict[str, Any]
 
 
 def describe(module: Module, level: str = "aclnn") -> Json:
-    """The first set of shapes is described at the top level, and any others under `other_shapes`."""
+    """Describes the first set of shapes at the top level, and any others under `other_shapes`."""
     first, *others = (_variant(variant, module.chip, level) for variant in module.variants)
     return {
         "soc": module.chip.name,
@@ -30,15 +31,36 @@ def describe(module: Module, level: str = "aclnn") -> Json:
 
 def _variant(variant: Variant, chip: Chip, level: str) -> Json:
     def tensor(x: Tensor) -> Json:
-        place = {"arena_offset": variant.plan.offsets[x.buffer]} if x.buffer in variant.plan.offsets else {}
-        return {
+        description = {
             "name": x.buffer.name,
             "dtype": x.dtype.name,
-            **dict(zip(("shape", "strides", "offset"), argument_to_json((x.shape, x.strides, x.offset), tensor, str))),
+            "shape": argument(x.shape),
+            "strides": argument(x.strides),
+            "offset": argument(x.offset),
             "format": x.format,
             "storage": x.buffer.storage.value,
-            **place,
         }
+        if x.buffer in variant.plan.offsets:
+            description["arena_offset"] = variant.plan.offsets[x.buffer]
+        return description
+
+    def argument(value: Any) -> Any:
+        return argument_to_json(value, tensor_to_json=tensor, dim_to_json=str)
+
+    def call_with_cost(call: Call, cost: CallCost) -> Json:
+        description: Json = {
+            "op": call.name,
+            "nodes": list(call.nodes),
+            "listed": call.op.api.is_listed(chip),
+            "note": call.note,
+            "synchronises": call.op.synchronises,
+            "l0": [step_cost.step.name for step_cost in cost.steps],
+            "args": {parameter.name: argument(value) for parameter, value in call.op.arguments},
+            "estimate": {"seconds": cost.seconds, "unit": cost.unit.value, "bound": cost.bound},
+        }
+        if level == "l0":
+            description["steps"] = [_step(step_cost, cost) for step_cost in cost.steps]
+        return description
 
     costs = [estimate(call.op, chip) for call in variant.routine.calls]
     return {
@@ -54,26 +76,15 @@ def _variant(variant: Variant, chip: Chip, level: str) -> Json:
         ],
         "inputs": list(map(tensor, variant.routine.inputs.values())),
         "outputs": list(map(tensor, variant.routine.outputs.values())),
-        "calls": [
-            {
-                "op": call.name,
-                "nodes": list(call.nodes),
-                "listed": call.op.api.is_listed(chip),
-                "note": call.note,
-                "synchronises": call.op.synchronises,
-                "l0": [part.step.name for part in cost.steps],
-                "args": {p.name: argument_to_json(argument, tensor, str) for p, argument in call.op.arguments},
-                "estimate": {"seconds": cost.seconds, "unit": cost.unit.value, "bound": cost.bound},
-                **({"steps": [_step(part, cost) for part in cost.steps]} if level == "l0" else {}),
-            }
-            for call, cost in zip(variant.routine.calls, costs)
-        ],
+        "calls": [call_with_cost(call, cost) for call, cost in zip(variant.routine.calls, costs)],
     }
 
 
-def _step(cost: StepCost, call: CallCost) -> Json:
-    """An input is a tensor's name, or the position of an earlier step."""
-    step, chain = cost.step, [part.step for part in call.steps]
+def _step(cost: StepCost, call_cost: CallCost) -> Json:
+    """Describes an L0 step. Each of its inputs is a tensor's name, or the position of an earlier step."""
+    step = cost.step
+    chain = [step_cost.step for step_cost in call_cost.steps]
+    tiling = asdict(cost.tiling) if cost.tiling else cost.untileable
     figures = {
         "seconds": cost.seconds,
         "bound": cost.bound,
@@ -87,5 +98,5 @@ def _step(cost: StepCost, call: CallCost) -> Json:
         "inputs": [x.buffer.name if isinstance(x, Tensor) else chain.index(x) for x in step.inputs],
         "results": [{"dtype": type.dtype.name, "shape": list(type.shape)} for type in step.results],
         "estimate": None if step.unit is Unit.NONE else figures,
-        "tiling": asdict(cost.tiling) if cost.tiling else cost.untileable or None,
+        "tiling": tiling or None,
     }

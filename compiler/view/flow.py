@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from onnx2cann.lowering.ir.sizes import always_empty
 from onnx2cann.lowering.ir.tensor import Buffer, Tensor
 from onnx2cann.lowering.routine import Call
 
@@ -13,24 +14,33 @@ class Write(NamedTuple):
 
 
 class Flow:
-    """Told of the writes in order, it knows which of them a read sees."""
+    """Records writes in program order, and tells which of them a read sees."""
 
     def __init__(self) -> None:
         self._writes: dict[Buffer, list[Write]] = defaultdict(list)
 
     def write(self, source: Call | str, y: Tensor) -> None:
-        earlier = (w for w in self._writes[y.buffer] if not _covers(y, w.tensor))
-        self._writes[y.buffer] = [*earlier, Write(source, y)]
+        surviving = [write for write in self._writes[y.buffer] if not _covers(y, write.tensor)]
+        self._writes[y.buffer] = [*surviving, Write(source, y)]
 
     def read(self, x: Tensor) -> list[Write]:
-        """In the order in which they lie in memory; none for a weight."""
-        seen = (w for w in self._writes[x.buffer] if not x.size or _overlap(w.tensor, x))
-        return sorted(seen, key=lambda write: write.tensor.span[0])
+        """Returns the writes that `x` sees, in the order in which they lie in memory. A weight sees none."""
+        seen = [write for write in self._writes[x.buffer] if always_empty(x.shape) or _overlap(write.tensor, x)]
+        return sorted(seen, key=_first_element)
 
 
-def _covers(a: Tensor, b: Tensor) -> bool:
-    return a.span[0] <= b.span[0] and b.span[1] <= a.span[1]
+def _first_element(write: Write) -> int:
+    start, _ = write.tensor.span
+    return start
+
+
+def _covers(outer: Tensor, inner: Tensor) -> bool:
+    outer_start, outer_end = outer.span
+    inner_start, inner_end = inner.span
+    return outer_start <= inner_start and inner_end <= outer_end
 
 
 def _overlap(a: Tensor, b: Tensor) -> bool:
-    return max(a.span[0], b.span[0]) < min(a.span[1], b.span[1])
+    a_start, a_end = a.span
+    b_start, b_end = b.span
+    return max(a_start, b_start) < min(a_end, b_end)

@@ -13,7 +13,7 @@ from onnx2cann.compiler.view.text import listing, summary
 
 
 def render_view(module: Module, title: str, format: str, level: str, node: str, errors: Path | None) -> bytes:
-    """Pictures show the first set of shapes."""
+    """Returns the content of a view's file. Pictures show only the first set of shapes."""
     match format:
         case "onnx":
             return bytes(export_onnx(module).SerializeToString())
@@ -21,8 +21,11 @@ def render_view(module: Module, title: str, format: str, level: str, node: str, 
             text = json.dumps(describe(module, level), indent=1)
         case "html":
             text = page_text(module, title, errors)
-        case "svg" | "dot":
-            text = (svg_text if format == "svg" else dot_text)(diagram(module, level))
+        case "svg":
+            text = svg_text(diagram(module, level))
+        case "dot":
+            text = dot_text(diagram(module, level))
         case _:
-            text = "\n".join([*([] if node else [*summary(module), ""]), *listing(module, level, node)])
+            heading = [] if node else [*summary(module), ""]
+            text = "\n".join([*heading, *listing(module, level, node)])
     return f"{text}\n".encode(errors="backslashreplace")

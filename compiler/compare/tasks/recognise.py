@@ -14,13 +14,16 @@ from onnx2cann.compiler.compare.tasks.labels import Classification, Segmentation
 from onnx2cann.compiler.compare.tasks.lists import recognise_lists
 from onnx2cann.compiler.data.images import channel_axis
 from onnx2cann.errors import Error, did_you_mean
-from onnx2cann.lowering.ir.tensor import Array, Shape, TensorType
+from onnx2cann.lowering.ir.sizes import StaticShape
+from onnx2cann.lowering.ir.tensor import Array, TensorType
 
 TASKS = ("auto", "detection", "segmentation", "classification", "generic")
 _ULTRALYTICS_TASKS = {"classify": "classification"} | dict.fromkeys(("detect", "segment", "pose", "obb"), "detection")
 
 
-def recognise_task(asked: str, metadata: Mapping[str, str], image: Shape, outputs: Mapping[str, Array]) -> Task | None:
+def recognise_task(
+    asked: str, metadata: Mapping[str, str], image: StaticShape, outputs: Mapping[str, Array]
+) -> Task | None:
     """None means that every output is judged channel by channel."""
     if asked not in TASKS:
         raise Error(f"'{asked}' is not a task", did_you_mean(asked, TASKS))
@@ -62,7 +65,7 @@ def _with_extras(head: Head, metadata: Mapping[str, str], outputs: Outputs) -> H
     return replace(head, prototypes=prototypes, keypoint_width=width, turned=task == "obb" and count == 1)
 
 
-def _segmentation(name: str, output: Array, image: Shape, extent: Shape, sure: bool) -> Task | None:
+def _segmentation(name: str, output: Array, image: StaticShape, extent: StaticShape, sure: bool) -> Task | None:
     if output.ndim < 3 or len(extent) < 2:
         return None
     fits = {None: output.shape[1:], 1: output.shape[2:], -1: output.shape[1:-1]}

@@ -45,15 +45,32 @@ struct Buffer {
 // The arguments of aclCreateTensor. Strides and offset count elements.
 struct View {
     View(const Buffer& viewed, Sizes dims) : buffer(viewed), shape(std::move(dims)) {}
-    View& at(Size first) { return offset = first, *this; }
-    View& strided(Sizes steps) { return strides = std::move(steps), *this; }
-    View& as(aclFormat tag) { return format = tag, *this; }
-    View& written(int number = 0) { return result = number, *this; }
-    View& measured(int axis) { return measured_axis = axis, *this; }
-    Size length() const { return shape.at(static_cast<size_t>(measured_axis)); }
+    View& at(Size first) {
+        offset = first;
+        return *this;
+    }
+    View& strided(Sizes given) {
+        strides = std::move(given);
+        return *this;
+    }
+    View& as(aclFormat tag) {
+        format = tag;
+        return *this;
+    }
+    View& written(int number = 0) {
+        result = number;
+        return *this;
+    }
+    View& measured(int axis) {
+        measured_axis = axis;
+        return *this;
+    }
+    bool is_result() const { return result >= 0; }
+    bool is_measured() const { return measured_axis >= 0; }
+    Size measured_length() const { return shape.at(static_cast<size_t>(measured_axis)); }
     int64_t elements() const;
 
-    // The strides that it has now. Throws if it would reach outside its buffer.
+    // Returns the current strides. Throws if the view would reach outside its buffer.
     Ints checked_strides() const;
 
     Buffer buffer;
@@ -100,7 +117,7 @@ public:
         return value;
     }
 
-    // Destroys them all, and returns the first status that is not 0.
+    // Destroys every handle, and returns the first status that is not 0.
     int release() noexcept;
 
     const aclTensor* measured = nullptr;  // the result whose length the call finds out, if any
@@ -108,7 +125,7 @@ public:
 private:
     template <class Handle>
     Handle* own(Handle* handle, aclnnStatus (*destroy)(const Handle*), const char* creator) {
-        check(handle ? 0 : -1, creator);
+        if (!handle) check(-1, creator);
         destroyers_.push_back([=] { return destroy(handle); });
         return handle;
     }
@@ -117,7 +134,7 @@ private:
     std::vector<std::function<aclnnStatus()>> destroyers_;
 };
 
-// The device as steps use it.
+// The device's memory and stream, as the host uses them.
 class Host {
 public:
     static char* allocate(size_t bytes);
@@ -148,7 +165,7 @@ public:
     aclrtStream stream = nullptr;
     char* regions[kRegionCount] = {};
     char* workspace = nullptr;
-    bool skips = false;            // set by an If or a While whose calls are not to run
+    bool skips_block = false;      // set by an If or a While whose calls are not to run
     mutable bool faulted = false;  // set by a wait that found that some earlier kernel had failed
 
 private:
@@ -160,16 +177,22 @@ private:
 struct Call {
     Call(const char* nodes, const char* function) : node(nodes), name(function) {}
 
-    void note(Size size) { varies = varies || size.varies(); }
-    void note(const Sizes& sizes) {
-        for (Size size : sizes) note(size);
+    // Each overload records an argument: its views, and whether it has a run-time size.
+    void record(Size size) { varies = varies || size.varies(); }
+    void record(const Sizes& sizes) {
+        for (Size size : sizes) record(size);
     }
-    void note(const Views& list) {
-        for (const View& view : list) note(view);
+    void record(const Views& list) {
+        for (const View& view : list) record(view);
     }
-    void note(const View& view) { note(view.shape), note(view.strides), note(view.offset), views.push_back(view); }
+    void record(const View& view) {
+        record(view.shape);
+        record(view.strides);
+        record(view.offset);
+        views.push_back(view);
+    }
     template <class Other>
-    void note(const Other&) {}
+    void record(const Other&) {}
 
     const char* node;
     const char* name;
@@ -185,7 +208,7 @@ struct Calls : Formulas {
     void add(const char* node, const char* name, decltype(Call::launch) launch, Prepare prepare,
              Arguments... arguments) {
         Call& call = list.emplace_back(node, name);
-        (call.note(arguments), ...);
+        (call.record(arguments), ...);
         call.launch = launch;
         call.prepare = [=](Handles& handles, uint64_t* bytes, aclOpExecutor** executor) {
             return prepare(handles.make(arguments)..., bytes, executor);
@@ -195,7 +218,7 @@ struct Calls : Formulas {
     template <class Function, class... Arguments>
     void add_host(const char* node, const char* name, Function function, Arguments... arguments) {
         Call& call = list.emplace_back(node, name);
-        (call.note(arguments), ...);
+        (call.record(arguments), ...);
         call.on_host = [=](Host& host) { function(host, arguments...); };
     }
 

@@ -27,7 +27,8 @@ inline Bytes read_file(const std::string& path) {
 inline void write_file(const std::string& path, const std::string& header, const Bytes& data) {
     const std::string partial = path + ".partial";
     std::ofstream file(partial, std::ios::binary);
-    (file << header).write(data.data(), static_cast<std::streamsize>(data.size()));
+    file << header;
+    file.write(data.data(), static_cast<std::streamsize>(data.size()));
     file.close();
     if (!file || std::rename(partial.c_str(), path.c_str()) != 0) {
         std::remove(partial.c_str());
@@ -35,27 +36,37 @@ inline void write_file(const std::string& path, const std::string& header, const
     }
 }
 
-// A shape as a Python tuple.
+// Returns a shape as a Python tuple.
 inline std::string shape_text(const int64_t* shape, size_t rank) {
     std::string text = "(";
-    for (size_t axis = 0; axis < rank; ++axis) text += (axis ? ", " : "") + std::to_string(shape[axis]);
+    for (size_t axis = 0; axis < rank; ++axis) {
+        if (axis > 0) text += ", ";
+        text += std::to_string(shape[axis]);
+    }
     return text + (rank == 1 ? ",)" : ")");
 }
+
+// A .npy file starts with a magic string, a version of two bytes, and the length of the header's text. That length is
+// little-endian, and takes two bytes in version 1 and four in later ones.
+constexpr size_t kNpyVersionAt = 6, kNpyLengthAt = 8, kNpy1TextAt = 10, kNpy2TextAt = 12;
 
 inline std::string npy_header(const char* descr, const int64_t* shape, size_t rank) {
     std::string text = std::string("{'descr': '") + descr + "', 'fortran_order': False, 'shape': ";
     text += shape_text(shape, rank) + ", }";
-    text.append(63 - (text.size() + 10) % 64, ' ').push_back('\n');
-    return std::string("\x93NUMPY\x01\x00", 8) + static_cast<char>(text.size() % 256) +
+    while ((kNpy1TextAt + text.size() + 1) % 64 != 0) text += ' ';  // aligns the data that follows the newline
+    text += '\n';
+    return std::string("\x93NUMPY\x01\x00", kNpyLengthAt) + static_cast<char>(text.size() % 256) +
            static_cast<char>(text.size() / 256) + text;
 }
 
 // Removes the header from the content of a .npy file, and returns it. Empty if there is no such header.
 inline std::string take_npy_header(Bytes& content) {
-    if (content.size() < 12 || std::string(content.data(), 6) != "\x93NUMPY") return "";
-    const size_t start = content[6] == 1 ? 10 : 12;
+    if (content.size() < kNpy2TextAt || std::string(content.data(), kNpyVersionAt) != "\x93NUMPY") return "";
+    const size_t start = content[kNpyVersionAt] == 1 ? kNpy1TextAt : kNpy2TextAt;
     size_t length = 0;
-    for (size_t byte = start; byte > 8; --byte) length = length * 256 + static_cast<unsigned char>(content[byte - 1]);
+    for (size_t byte = start; byte > kNpyLengthAt; --byte) {
+        length = length * 256 + static_cast<unsigned char>(content[byte - 1]);
+    }
     if (length > content.size() - start) return "";
     const std::string header(content.data() + start, length);
     content.erase(content.begin(), content.begin() + static_cast<std::ptrdiff_t>(start + length));

@@ -21,19 +21,21 @@ int64_t View::elements() const {
 
 Ints View::checked_strides() const {
     const Ints lengths = values(shape);
-    Ints steps = strides.empty() ? Ints(lengths.size()) : values(strides);
-    Size dense = 1, last = offset.value();  // sizes saturate where plain integers would overflow
+    const bool is_empty = elements() == 0;
+    Ints current = strides.empty() ? Ints(lengths.size()) : values(strides);
+    // These two are sizes, which saturate where plain integers would overflow.
+    Size dense_stride = 1;
+    Size last_element = offset.value();
     bool negative = false;
     for (size_t axis = lengths.size(); axis-- > 0;) {
-        if (strides.empty() || elements() == 0) steps[axis] = dense.value();
-        dense = dense * std::max<int64_t>(lengths[axis], 1);
-        last = last + (Size(lengths[axis]) - 1) * steps[axis];
-        negative = negative || lengths[axis] < 0 || steps[axis] < 0;
+        if (strides.empty() || is_empty) current[axis] = dense_stride.value();
+        dense_stride = dense_stride * std::max<int64_t>(lengths[axis], 1);
+        last_element = last_element + (Size(lengths[axis]) - 1) * current[axis];
+        negative = negative || lengths[axis] < 0 || current[axis] < 0;
     }
-    if (negative || (elements() > 0 && (offset.value() < 0 || last.value() >= buffer.elements))) {
-        throw Failure(-1, "a tensor does not fit the memory that was planned for it");
-    }
-    return steps;
+    const bool outside = !is_empty && (offset.value() < 0 || last_element.value() >= buffer.elements);
+    if (negative || outside) throw Failure(-1, "a tensor does not fit the memory that was planned for it");
+    return current;
 }
 
 char* Host::allocate(size_t bytes) {
@@ -69,13 +71,13 @@ char* Host::start_of(const View& view) const {
     if (!view.strides.empty()) throw Failure(-1, "the host needs a dense tensor");
     view.checked_strides();
     synchronise();
-    return address(view.buffer) +
-           (view.elements() ? static_cast<size_t>(view.offset.value()) * view.buffer.type.bytes : 0);
+    if (view.elements() == 0) return address(view.buffer);
+    return address(view.buffer) + static_cast<size_t>(view.offset.value()) * view.buffer.type.bytes;
 }
 
 aclTensor* Handles::make(const View& view) {
     const Ints shape = values(view.shape), strides = view.checked_strides();
-    const int64_t offset = view.elements() ? view.offset.value() : 0;
+    const int64_t offset = view.elements() == 0 ? 0 : view.offset.value();
     // The pointer is always the buffer's own, which is aligned; a part of it is reached through the offset.
     // Where the buffer is only a bound, a dense view at its start is given as the whole storage.
     const Buffer& buffer = view.buffer;
@@ -85,7 +87,7 @@ aclTensor* Handles::make(const View& view) {
     aclTensor* tensor =
         aclCreateTensor(shape.data(), shape.size(), buffer.type.acl, strides.data(), offset, view.format,
                         storage.data(), storage.size(), regions_[buffer.region] + buffer.start);
-    if (view.measured_axis >= 0) measured = tensor;
+    if (view.is_measured()) measured = tensor;
     return own(tensor, aclDestroyTensor, "aclCreateTensor");
 }
 

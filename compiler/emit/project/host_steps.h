@@ -13,11 +13,12 @@ void Write(Host& host, const Sizes& values, aclDataType dtype, const View& out);
 void Require(Host& host, Size condition, std::string message, Size value);
 
 // If and While skip to their End unless the condition is positive; the End of a While goes back to it.
-inline void If(Host& host, Size condition) { host.skips = condition.value() <= 0; }
-inline void While(Host& host, Size condition) { host.skips = condition.value() <= 0; }
+inline void If(Host& host, Size condition) { host.skips_block = condition.value() <= 0; }
+inline void While(Host& host, Size condition) { host.skips_block = condition.value() <= 0; }
 inline void End(Host&) {}
 
-// ONNX's, in float32: rows of (image, class, box), each class by falling score and then by position.
+// ONNX's NonMaxSuppression in float32. Writes rows of (image, class, box), each class by falling score and then by
+// position.
 void NonMaxSuppression(Host& host, const View& boxes, const View& scores, const View& iou_threshold,
                        const std::optional<View>& score_threshold, Size most_per_class, bool centred, const View& out);
 

@@ -15,7 +15,7 @@ namespace {
 
 thread_local std::string last_error;
 
-// Runs steps whose exceptions must not escape, and keeps the first failure.
+// Runs actions whose exceptions must not escape, and keeps the first failure.
 class Outcome {
 public:
     template <class Action>
@@ -29,7 +29,7 @@ public:
         }
         return *this;
     }
-    void note(int status, const char* what) noexcept {
+    void record(int status, const char* what) noexcept {
         attempt([&] { check(status, what); });
     }
     int status() const { return status_; }
@@ -43,7 +43,7 @@ private:
     int status_ = 0;
 };
 
-// <call>.<result>.<node>.npy, which is how `onnx2cann compare --against` finds it.
+// Returns <call>.<result>.<node>.npy, the name under which `onnx2cann compare --against` looks for a result.
 std::string dump_name(size_t call, size_t result, const char* node) {
     char numbers[48];
     std::snprintf(numbers, sizeof numbers, "%04zu.%zu.", call, result);
@@ -77,7 +77,8 @@ struct O2cModel {
         Host::copy(host_.regions[kWeights], weights.data(), weights.size(), ACL_MEMCPY_HOST_TO_DEVICE);
         uint64_t workspace_bytes = 0;
         for (const Variant& variant : description().variants) {
-            workspace_bytes = std::max(workspace_bytes, variants_.emplace_back().prepare(variant, host_.regions));
+            Steps& steps = variants_.emplace_back();
+            workspace_bytes = std::max(workspace_bytes, steps.prepare(variant, host_.regions));
         }
         host_.reserve_workspace(workspace_bytes);
     }
@@ -86,30 +87,35 @@ struct O2cModel {
         if (variant >= variants_.size()) throw Failure(-1, "o2c_run: no variant " + std::to_string(variant));
         check(aclrtSetCurrentContext(context_), "aclrtSetCurrentContext");
         output_shapes.clear();
-        for (const Port& port : description().variants[variant].inputs) {
-            Host::copy(host_.address(port.buffer), inputs ? *inputs++ : nullptr, port.tensor.bytes,
-                       ACL_MEMCPY_HOST_TO_DEVICE);
+        const std::vector<Port>& ports = description().variants[variant].inputs;
+        for (size_t i = 0; i < ports.size(); ++i) {
+            const void* input = inputs ? inputs[i] : nullptr;
+            Host::copy(host_.address(ports[i].buffer), input, ports[i].tensor.bytes, ACL_MEMCPY_HOST_TO_DEVICE);
         }
         launch(variants_[variant]);
-        for (const View& view : variants_[variant].outputs()) {
+        const Views& results = variants_[variant].outputs();
+        for (size_t i = 0; i < results.size(); ++i) {
+            const View& view = results[i];
             view.checked_strides();
             const size_t bytes = static_cast<size_t>(view.elements()) * view.buffer.type.bytes;
-            Host::copy(outputs ? *outputs++ : nullptr, host_.address(view.buffer), bytes, ACL_MEMCPY_DEVICE_TO_HOST);
+            void* output = outputs ? outputs[i] : nullptr;
+            Host::copy(output, host_.address(view.buffer), bytes, ACL_MEMCPY_DEVICE_TO_HOST);
             output_shapes.push_back(values(view.shape));
         }
     }
 
     void close(Outcome& outcome) noexcept {
-        if (context_) outcome.note(aclrtSetCurrentContext(context_), "aclrtSetCurrentContext");
-        if (host_.stream) outcome.note(aclrtSynchronizeStream(host_.stream), "aclrtSynchronizeStream");
-        for (Steps& steps : variants_) steps.release([&](int status, const char* what) { outcome.note(status, what); });
+        if (context_) outcome.record(aclrtSetCurrentContext(context_), "aclrtSetCurrentContext");
+        if (host_.stream) outcome.record(aclrtSynchronizeStream(host_.stream), "aclrtSynchronizeStream");
+        for (Steps& steps : variants_)
+            steps.release([&](int status, const char* what) { outcome.record(status, what); });
         for (char* memory :
              {host_.workspace, host_.regions[kArena], host_.regions[kWeights], host_.regions[kInterface]}) {
-            if (memory) outcome.note(aclrtFree(memory), "aclrtFree");
+            if (memory) outcome.record(aclrtFree(memory), "aclrtFree");
         }
-        if (host_.stream) outcome.note(aclrtDestroyStream(host_.stream), "aclrtDestroyStream");
-        if (context_) outcome.note(aclrtDestroyContext(context_), "aclrtDestroyContext");
-        if (device_ >= 0) outcome.note(aclrtResetDevice(device_), "aclrtResetDevice");
+        if (host_.stream) outcome.record(aclrtDestroyStream(host_.stream), "aclrtDestroyStream");
+        if (context_) outcome.record(aclrtDestroyContext(context_), "aclrtDestroyContext");
+        if (device_ >= 0) outcome.record(aclrtResetDevice(device_), "aclrtResetDevice");
     }
 
     std::vector<Ints> output_shapes;  // of the last run
@@ -120,15 +126,14 @@ private:
         Bytes content = read_file(path);
         const size_t bytes = description().region_bytes[kWeights];
         const std::string digest = description().weights_digest;
-        if (content.size() != bytes + digest.size() ||
-            digest.compare(0, digest.size(), &content[bytes], digest.size())) {
+        if (content.size() != bytes + digest.size() || std::string(&content[bytes], digest.size()) != digest) {
             throw Failure(-1, path + " is cut short or belongs to another model; copy the emitted weights.bin again");
         }
         content.resize(bytes);
         return content;
     }
 
-    // Only a warning, because a chip that is newer than the list may well belong to the family.
+    // Another chip gets only a warning, because a chip that is newer than the list may well belong to the family.
     static void warn_of_another_chip() {
         const char* soc = aclrtGetSocName();
         const std::vector<std::string>& family = description().family;
@@ -144,8 +149,9 @@ private:
             steps.launch(host_);
             host_.synchronise();
         } catch (const Failure&) {
-            // A kernel fails only at a later wait, such as this one that leaves the stream idle.
-            if (aclrtSynchronizeStream(host_.stream) != 0 || host_.faulted) launch_one_by_one(steps);  // to learn which
+            // A kernel's failure shows only at a later wait, such as this one, which also leaves the stream idle.
+            const bool kernel_failed = aclrtSynchronizeStream(host_.stream) != 0 || host_.faulted;
+            if (kernel_failed) launch_one_by_one(steps);  // to learn which kernel it was
             throw;
         }
     }
@@ -159,7 +165,7 @@ private:
 
     void dump(size_t number, const Call& call) const {
         for (const View& view : call.views) {
-            if (view.result < 0) continue;
+            if (!view.is_result()) continue;
             const Ints shape = values(view.shape);
             write_file(dump_folder + "/" + dump_name(number, static_cast<size_t>(view.result), call.node),
                        npy_header(view.buffer.type.npy, shape.data(), shape.size()), host_.download<char>(view));

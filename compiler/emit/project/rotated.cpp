@@ -26,7 +26,7 @@ std::vector<RotatedBox> download_boxes(Host& host, const View& view, double angl
     return boxes;
 }
 
-// The mean of x clamped to +-limit, as x goes from low to high.
+// Returns the mean of x clamped to +-limit, as x goes from low to high.
 double mean_clamped(double low, double high, double limit) {
     const double first = std::clamp(low, -limit, limit), last = std::clamp(high, -limit, limit);
     if (first == last) return first;
@@ -60,12 +60,14 @@ double shared_area(const RotatedBox& one, const RotatedBox& other) {
         const double from = x_at(start), to = x_at(end);
         shared += (end - start) * mean_clamped(std::min(from, to), std::max(from, to), half_width);
     }
-    return shared > kNoise * other.area() ? std::min({shared, one.area(), other.area()}) : 0;
+    if (shared > kNoise * other.area()) return std::min({shared, one.area(), other.area()});
+    return 0;
 }
 
 float overlap(const RotatedBox& one, const RotatedBox& other, bool over_union) {
     const double shared = shared_area(one, other);
-    return static_cast<float>(over_union && shared > 0 ? shared / (one.area() + other.area() - shared) : shared);
+    if (over_union && shared > 0) return static_cast<float>(shared / (one.area() + other.area() - shared));
+    return static_cast<float>(shared);
 }
 
 }  // namespace
@@ -81,8 +83,9 @@ void RotatedOverlaps(Host& host, const View& boxes, const View& others, bool deg
     Floats table;
     table.reserve(static_cast<size_t>(out.elements()));
     for (int64_t row = 0; row < images * rows; ++row) {
+        const int64_t image = row / rows;
         for (int64_t column = 0; column < columns; ++column) {
-            table.push_back(overlap(first[row], second[row / rows * columns + column], over_union));
+            table.push_back(overlap(first[row], second[image * columns + column], over_union));
         }
     }
     host.upload(out, table);
@@ -97,18 +100,19 @@ void NMSRotated(Host& host, const View& boxes, const View& scores, double iou_th
     const Floats all_scores = host.download<float>(scores);
     Ints rows;
     for (int64_t group = 0; group < images * classes; ++group) {
-        const RotatedBox* box = all_boxes.data() + group / classes * count;
-        const float* own = all_scores.data() + group * count;
+        const int64_t image = group / classes, class_index = group % classes;
+        const RotatedBox* box = all_boxes.data() + image * count;
+        const float* score = all_scores.data() + group * count;
         Ints order, kept;
         for (int64_t i = 0; i < count; ++i) {
-            if (own[i] > score_threshold) order.push_back(i);
+            if (score[i] > score_threshold) order.push_back(i);
         }
-        std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return own[a] > own[b]; });
+        std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return score[a] > score[b]; });
         for (const int64_t i : order) {
             const auto spares = [&](int64_t better) { return overlap(box[better], box[i], true) <= iou_threshold; };
             if (!std::all_of(kept.begin(), kept.end(), spares)) continue;
             kept.push_back(i);
-            rows.insert(rows.end(), {group / classes, group % classes, i});
+            rows.insert(rows.end(), {image, class_index, i});
         }
     }
     out.shape[0].set(static_cast<int64_t>(rows.size() / 3));

@@ -5,10 +5,10 @@
 
 namespace o2c::host {
 
-// For each image and each pair of one of `boxes` and one of `others`, the area that they share, or their IoU.
+// Writes the shared area, or the IoU, of each of `boxes` with each of `others`, image by image.
 void RotatedOverlaps(Host& host, const View& boxes, const View& others, bool degrees, bool over_union, const View& out);
 
-// Rows of (image, class, box), each class by falling score and then by position. Angles are in radians.
+// Writes rows of (image, class, box), each class by falling score and then by position. Angles are in radians.
 void NMSRotated(Host& host, const View& boxes, const View& scores, double iou_threshold, double score_threshold,
                 const View& out);
 

@@ -48,16 +48,21 @@ Flags parse_flags(int argc, char** argv) {
         const size_t equals = word.find('=');
         const std::string name = word.substr(0, equals);
         if (!flags.count(name)) throw std::runtime_error("unknown option " + name + "; see --help");
-        if (equals == std::string::npos && ++i == argc) throw std::runtime_error(name + " needs a value");
-        flags[name] = equals == std::string::npos ? argv[i] : word.substr(equals + 1);
+        if (equals != std::string::npos) {
+            flags[name] = word.substr(equals + 1);
+        } else if (i + 1 < argc) {
+            flags[name] = argv[++i];
+        } else {
+            throw std::runtime_error(name + " needs a value");
+        }
     }
     if (flags["--outfmt"] != "BIN" && flags["--outfmt"] != "NPY") throw std::runtime_error("--outfmt is BIN or NPY");
     return flags;
 }
 
-int count_flag(const Flags& flags, const std::string& name, int absent) {
+int count_flag(const Flags& flags, const std::string& name, int fallback) {
     const std::string& text = flags.at(name);
-    if (text.empty()) return absent;
+    if (text.empty()) return fallback;
     if (text.size() > 9 || text.find_first_not_of("0123456789") != std::string::npos) {
         throw std::runtime_error(name + " needs a whole number, not " + text);
     }
@@ -96,16 +101,17 @@ std::vector<Sample> find_samples(const std::string& list) {
 
 struct InputFile {
     explicit InputFile(const fs::path& path) : data(o2c::read_file(path.string())) {
-        if (has_extension(path, ".npy", ".NPY") && (header = o2c::take_npy_header(data)).empty()) {
-            throw std::runtime_error(path.string() + " is not a .npy file; save it with numpy.save");
-        }
+        if (!has_extension(path, ".npy", ".NPY")) return;
+        header = o2c::take_npy_header(data);
+        if (header.empty()) throw std::runtime_error(path.string() + " is not a .npy file; save it with numpy.save");
     }
 
     bool fits(const O2cTensor& tensor) const {
         const auto says = [&](const std::string& text) { return header.find(text) != std::string::npos; };
         if (data.size() != tensor.bytes) return false;
-        return header.empty() || (says(std::string("'") + tensor.descr + "'") && says("'fortran_order': False") &&
-                                  says(o2c::shape_text(tensor.shape, tensor.rank)));
+        if (header.empty()) return true;
+        return says(std::string("'") + tensor.descr + "'") && says("'fortran_order': False") &&
+               says(o2c::shape_text(tensor.shape, tensor.rank));
     }
 
     Bytes data;
@@ -114,21 +120,47 @@ struct InputFile {
 
 size_t pick_variant(const Sample& sample, const std::vector<InputFile>& files) {
     std::vector<size_t> fitting;
-    std::string offer;
+    std::string accepted_shapes;
     for (size_t variant = 0; variant < o2c_variant_count(); ++variant) {
         bool fits = true;
-        offer += "\n ";
+        accepted_shapes += "\n ";
         for (size_t i = 0; i < files.size(); ++i) {
             const O2cTensor& tensor = *o2c_input(variant, i);
             fits = fits && files[i].fits(tensor);
-            offer += std::string(" ") + tensor.dtype + o2c::shape_text(tensor.shape, tensor.rank) + " of " +
-                     std::to_string(tensor.bytes) + " bytes;";
+            accepted_shapes += std::string(" ") + tensor.dtype + o2c::shape_text(tensor.shape, tensor.rank) + " of " +
+                               std::to_string(tensor.bytes) + " bytes;";
         }
         if (fits) fitting.push_back(variant);
     }
     if (fitting.size() == 1 || files.empty()) return fitting[0];
     const char* cause = fitting.empty() ? " does not fit the model" : " fits several shapes, so give it as .npy";
-    throw std::runtime_error(sample[0].string() + cause + ". It takes, in row-major order:" + offer);
+    throw std::runtime_error(sample[0].string() + cause + ". It takes, in row-major order:" + accepted_shapes);
+}
+
+// Returns the milliseconds that each timed run took, in ascending order.
+template <class Run>
+std::vector<double> time_runs(const Flags& flags, Run run) {
+    const int loops = std::max(count_flag(flags, "--loop", 1), 1);
+    const int warmups = count_flag(flags, "--warmup-count", flags.at("--loop").empty() ? 0 : 1);
+    for (int i = 0; i < warmups; ++i) run();
+    std::vector<double> times;
+    for (int i = 0; i < loops; ++i) {
+        const auto start = std::chrono::steady_clock::now();
+        run();
+        const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
+        times.push_back(time.count());
+    }
+    std::sort(times.begin(), times.end());
+    return times;
+}
+
+// Returns the bytes of an output in the shape that a run gave it. `tensor` describes it at its bounds.
+size_t bytes_for_shape(const O2cTensor& tensor, const std::vector<int64_t>& shape) {
+    size_t bytes = tensor.bytes;
+    for (size_t axis = 0; axis < tensor.rank && bytes > 0; ++axis) {
+        bytes = bytes / static_cast<size_t>(tensor.shape[axis]) * static_cast<size_t>(shape[axis]);
+    }
+    return bytes;
 }
 
 void run_sample(O2cModel* model, const Sample& sample, const Flags& flags) {
@@ -146,32 +178,24 @@ void run_sample(O2cModel* model, const Sample& sample, const Flags& flags) {
         outputs.push_back(results[i].data());
     }
 
-    const int loops = std::max(count_flag(flags, "--loop", 1), 1);
-    const int warmups = count_flag(flags, "--warmup-count", flags.at("--loop").empty() ? 0 : 1);
-    std::vector<double> times;
-    for (int turn = -warmups; turn < loops; ++turn) {
-        const auto start = std::chrono::steady_clock::now();
-        require(o2c_run(model, variant, inputs.data(), outputs.data()));
-        const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
-        if (turn >= 0) times.push_back(time.count());
-    }
-    std::sort(times.begin(), times.end());
+    const std::vector<double> times =
+        time_runs(flags, [&] { require(o2c_run(model, variant, inputs.data(), outputs.data())); });
     const std::string stem = files.empty() ? "pure_infer_data" : sample[0].stem().string();
-    std::cout << stem << ": " << loops << " runs, copies included: min " << times.front() << " ms, median "
+    std::cout << stem << ": " << times.size() << " runs, copies included: min " << times.front() << " ms, median "
               << times[times.size() / 2] << " ms, max " << times.back() << " ms\n";
 
-    const bool npy = flags.at("--outfmt") == "NPY";
-    for (size_t i = 0; i < results.size() && !flags.at("--output").empty(); ++i) {
+    if (flags.at("--output").empty()) return;
+    for (size_t i = 0; i < results.size(); ++i) {
         const O2cTensor& tensor = *o2c_output(variant, i);
         std::vector<int64_t> shape(tensor.rank);
         require(o2c_output_shape(model, i, shape.data()));
-        size_t bytes = tensor.bytes;
-        for (size_t axis = 0; axis < tensor.rank && bytes; ++axis) {
-            bytes = bytes / static_cast<size_t>(tensor.shape[axis]) * static_cast<size_t>(shape[axis]);
+        results[i].resize(bytes_for_shape(tensor, shape));
+        const std::string path = flags.at("--output") + "/" + stem + "_" + std::to_string(i);
+        if (flags.at("--outfmt") == "NPY") {
+            o2c::write_file(path + ".npy", o2c::npy_header(tensor.descr, shape.data(), tensor.rank), results[i]);
+        } else {
+            o2c::write_file(path + ".bin", "", results[i]);
         }
-        results[i].resize(bytes);
-        o2c::write_file(flags.at("--output") + "/" + stem + "_" + std::to_string(i) + (npy ? ".npy" : ".bin"),
-                        npy ? o2c::npy_header(tensor.descr, shape.data(), tensor.rank) : "", results[i]);
     }
 }
 

@@ -32,6 +32,7 @@ private:
     friend class Formulas;
     enum Kind { kVariable, kAdd, kSubtract, kMultiply, kMin, kMax, kFloorDiv, kIfPositive };
     struct Node;
+    static int64_t compute(const Node& node);
     static Size combine(Kind kind, Size a, Size b, Size c = 0);
 
     int64_t number_;

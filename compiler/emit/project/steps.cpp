@@ -8,17 +8,21 @@ namespace o2c {
 
 uint64_t Step::prepare() {
     if (call_.on_host || call_.varies) return 0;
-    labelled([&] { build(); });
+    with_label([&] { build(); });
     repeatable_ = aclSetAclOpExecutorRepeatable(executor_) == 0;
     if (!repeatable_) aclGetRecentErrMsg();  // or that message would precede a later, real one
     return workspace_bytes_;
 }
 
 void Step::launch(Host& host) {
-    call_.on_host ? labelled([&] { call_.on_host(host); }) : launch_on_device(host);
+    if (call_.on_host) {
+        with_label([&] { call_.on_host(host); });
+    } else {
+        launch_on_device(host);
+    }
 }
 
-void Step::labelled(const std::function<void()>& action) const {
+void Step::with_label(const std::function<void()>& action) const {
     try {
         action();
     } catch (const Failure& failure) {
@@ -28,9 +32,9 @@ void Step::labelled(const std::function<void()>& action) const {
     }
 }
 
-void Step::release(const Note& note) noexcept {
-    if (executor_) note(aclDestroyAclOpExecutor(executor_), "aclDestroyAclOpExecutor");
-    note(handles_.release(), "destroying the arguments of a call");
+void Step::release(const StatusHandler& on_status) noexcept {
+    if (executor_) on_status(aclDestroyAclOpExecutor(executor_), "aclDestroyAclOpExecutor");
+    on_status(handles_.release(), "destroying the arguments of a call");
 }
 
 void Step::build() {
@@ -43,28 +47,28 @@ void Step::build() {
 void Step::launch_on_device(Host& host) {
     const View& last = call_.views.back();
     bool has_work = true;
-    labelled([&] {
-        has_work = !call_.varies || start_anew();
+    with_label([&] {
+        if (call_.varies) has_work = reset_for_new_sizes();
         if (has_work && !executor_) build();
         host.reserve_workspace(workspace_bytes_);
     });
     if (!has_work) return;
     aclOpExecutor* executor = repeatable_ ? executor_ : std::exchange(executor_, nullptr);  // the launch spends it
-    if (const aclnnStatus status = call_.launch(host.workspace, workspace_bytes_, executor, host.stream))
-        check(status, label());
-    if (last.measured_axis >= 0) labelled([&] { measure(host, last); });
+    const aclnnStatus status = call_.launch(host.workspace, workspace_bytes_, executor, host.stream);
+    if (status != 0) check(status, label());  // builds the label only for a failure
+    if (last.is_measured()) with_label([&] { measure(host, last); });
 }
 
 // Returns whether there is anything to compute. Not every operator takes an empty tensor.
-bool Step::start_anew() {
+bool Step::reset_for_new_sizes() {
     const Views& views = call_.views;
     if (executor_) check(aclDestroyAclOpExecutor(std::exchange(executor_, nullptr)), "aclDestroyAclOpExecutor");
-    if (views.back().measured_axis >= 0) {
-        const Size length = views.back().length();
-        length.set(views.front().elements() ? length.highest() : 0);
+    if (views.back().is_measured()) {
+        const Size length = views.back().measured_length();
+        length.set(views.front().elements() == 0 ? 0 : length.highest());
     }
     return std::any_of(views.begin(), views.end(),
-                       [](const View& view) { return view.result >= 0 && view.elements(); });
+                       [](const View& view) { return view.is_result() && view.elements() != 0; });
 }
 
 void Step::measure(Host& host, const View& view) {
@@ -74,21 +78,22 @@ void Step::measure(Host& host, const View& view) {
     check(aclGetViewShape(handles_.measured, &lengths, &rank), "aclGetViewShape");
     const std::unique_ptr<int64_t[]> owned(lengths);
     if (rank != view.shape.size()) throw Failure(-1, "its result has an unexpected rank");
-    view.length().set(lengths[view.measured_axis]);
+    view.measured_length().set(lengths[view.measured_axis]);
 }
 
 uint64_t Steps::prepare(const Variant& variant, char* const* regions) {
     variant.add_calls(calls_);
     uint64_t workspace_bytes = 0;
-    std::vector<size_t> open;
+    std::vector<size_t> open_blocks;
     for (Call& call : calls_.list) {
         const size_t number = steps_.size();
         Step& step = steps_.emplace_back(std::move(call), regions);
         workspace_bytes = std::max(workspace_bytes, step.prepare());
-        if (step.is("host.If") || step.is("host.While")) open.push_back(number);
+        if (step.is("host.If") || step.is("host.While")) open_blocks.push_back(number);
         if (step.is("host.End")) {
-            steps_[step.partner = open.back()].partner = number;
-            open.pop_back();
+            step.partner = open_blocks.back();
+            steps_[step.partner].partner = number;
+            open_blocks.pop_back();
         }
     }
     return workspace_bytes;
@@ -97,16 +102,22 @@ uint64_t Steps::prepare(const Variant& variant, char* const* regions) {
 void Steps::launch(Host& host, const std::function<void(size_t, const Step&)>& after) {
     for (size_t number = 0; number < steps_.size();) {
         Step& step = steps_[number];
-        host.skips = false;
+        host.skips_block = false;
         step.launch(host);
         if (after) after(number, step);
         const bool repeats = step.call().on_host && step.is("host.End") && steps_[step.partner].is("host.While");
-        number = repeats ? step.partner : (host.skips ? step.partner : number) + 1;
+        if (repeats) {
+            number = step.partner;
+        } else if (host.skips_block) {
+            number = step.partner + 1;
+        } else {
+            ++number;
+        }
     }
 }
 
-void Steps::release(const Note& note) noexcept {
-    for (Step& step : steps_) step.release(note);
+void Steps::release(const StatusHandler& on_status) noexcept {
+    for (Step& step : steps_) step.release(on_status);
 }
 
 }  // namespace o2c

@@ -8,18 +8,18 @@
 namespace o2c {
 
 // Takes the status of releasing something, where nothing may be thrown.
-using Note = std::function<void(int status, const char* what)>;
+using StatusHandler = std::function<void(int status, const char* what)>;
 
-// A call and its executor. That is built once if CANN lets it be repeated and the call has no run-time sizes,
-// and otherwise for each launch.
+// A call and its executor. The executor is built once if CANN lets it be repeated and the call has no run-time
+// sizes, and otherwise for each launch.
 class Step {
 public:
     Step(Call call, char* const* regions) : call_(std::move(call)), handles_(regions) {}
 
-    // Returns the workspace that it needs, if that can be known before a run.
+    // Returns the workspace that the call needs, if that can be known before a run.
     uint64_t prepare();
     void launch(Host& host);
-    void release(const Note& note) noexcept;
+    void release(const StatusHandler& on_status) noexcept;
 
     bool is(const std::string& name) const { return name == call_.name; }
     std::string label() const { return std::string(call_.name) + " for node '" + call_.node + "'"; }
@@ -28,9 +28,9 @@ public:
     size_t partner = 0;  // the End of an If or a While, and the other way round
 
 private:
-    void labelled(const std::function<void()>& action) const;  // puts the label before what it throws
+    void with_label(const std::function<void()>& action) const;  // puts the label before what it throws
     void build();
-    bool start_anew();
+    bool reset_for_new_sizes();
     void launch_on_device(Host& host);
     void measure(Host& host, const View& view);
 
@@ -48,7 +48,7 @@ public:
 
     // `after`, if given, is called for each step that has been launched.
     void launch(Host& host, const std::function<void(size_t number, const Step& step)>& after = nullptr);
-    void release(const Note& note) noexcept;
+    void release(const StatusHandler& on_status) noexcept;
 
     const Views& outputs() const { return calls_.outputs; }
 

@@ -8,7 +8,7 @@ import onnx
 import pytest
 from PIL import Image
 
-from onnx2cann.compiler.cli import typed
+from onnx2cann.compiler.cli import parse
 from onnx2cann.lowering.build import registry
 from onnx2cann.lowering.build.rule import Rule
 from onnx2cann.models import segnet
@@ -94,7 +94,7 @@ def test_names_cannot_drive_the_terminal(cli):
 
 @pytest.mark.parametrize("text", ["in:0:1,3,8", "in:0: 1x3x8", "in:0\uff1a1\uff0c3\uff0c8\uff1b", "[1, 3, 8]"])
 def test_shapes_as_people_type_them(text):
-    assert typed.input_shapes([text], ["in:0"]) == {"in:0": (1, 3, 8)}
+    assert parse.input_shapes([text], ["in:0"]) == {"in:0": (1, 3, 8)}
 
 
 def test_help_imports_no_heavy_library():
