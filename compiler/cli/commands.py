@@ -98,31 +98,36 @@ def inspect(
     output: Annotated[Path | None, Option("--output", "-o", help="[default: standard output]")] = None,
     node: Annotated[str, Option(metavar="TEXT", help="List only the nodes whose name holds this.")] = "",
     passes: Annotated[bool, Option("--passes", help="Show what each pass changed.")] = False,
-    after: Annotated[str, Option(metavar="PASS", help="Show the graph after this pass.")] = "",
+    after: Annotated[str, Option(metavar="PASS", help="Show the graph after this pass, as text or as ONNX.")] = "",
     errors: Annotated[Path | None, Option(metavar="FILE", help="Colour the page by a `compare --json`.")] = None,
 ) -> None:
     """Show the lowered graph and its estimated cost."""
     from onnx2cann.compiler.files import writing
     from onnx2cann.compiler.view.formats import render_view
-    from onnx2cann.compiler.view.passes import trace_passes
+    from onnx2cann.compiler.view.passes import changes_by_pass, onnx_after, text_after
     from onnx2cann.passes.read.load import load_model
 
     kind = format or _format_by_suffix(output)
     shows_passes = passes or bool(after)
-    has_text_option = bool(node) or shows_passes
+    has_text_option = bool(node) or passes or (bool(after) and kind is not Format.onnx)
     if (has_text_option and kind is not Format.text) or (errors and kind is not Format.html):
         raise Error(
-            f"an option does not apply to {kind}", "--errors is for html; --node, --passes and --after for text"
+            f"an option does not apply to {kind}",
+            "--errors is for html, --node and --passes for text, and --after for text or onnx",
         )
     if shows_passes and (node or level is Level.l0):
         raise Error("--passes and --after show whole graphs", "leave out --node and --level")
     if output and not format and output.suffix.lower() in (".png", ".jpg", ".pdf"):
         raise Error(f"there is no format for {output.name}", "write an .svg or an .html file")
     if kind is Format.onnx and (output is None or level is Level.l0):
-        raise Error("the onnx format is binary, and holds only the calls", "give -o FILE, and no --level")
-    if shows_passes:
+        raise Error("the onnx format is binary, and holds no L0 steps", "give -o FILE, and no --level")
+    if after:
         file = load_model(model)
-        content = trace_passes(file, flags.options(file), after).encode(errors="backslashreplace")
+        render = onnx_after if kind is Format.onnx else text_after
+        content = render(file, flags.options(file), after)
+    elif passes:
+        file = load_model(model)
+        content = changes_by_pass(file, flags.options(file))
     else:
         content = render_view(flags.open(model), model.name, kind, level, node, errors)
     if output:

@@ -127,7 +127,9 @@ def apply_rules(b: Builder, node: Node, inputs: Sequence[Tensor | None]) -> Sequ
     if len(results) < len(node.outputs):
         raise Decline(f"only the first {len(results)} of its outputs can be computed")
     for y in results:
-        if y.is_constant and static(y.nbytes) > MAX_TENSOR_BYTES:  # an expanded one, which even NumPy may be unable to view
+        if (
+            y.is_constant and static(y.nbytes) > MAX_TENSOR_BYTES
+        ):  # an expanded one, which even NumPy may be unable to view
             raise too_large(y)
     return results
 

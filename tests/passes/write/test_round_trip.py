@@ -150,3 +150,11 @@ def test_the_corpus_computes_the_same_after_every_pass(path):
         for output, got in oracle(written[name], feeds).items():
             assert_close(got, want[output], 1e-2 if got.dtype == np.float16 else 1e-4)
     assert list(oracle(written["precision"], feeds)) == list(want)
+
+
+def test_inspect_writes_the_graph_after_a_pass(cli):
+    onnx.save(NET, "m.onnx")
+    assert cli("inspect", "m.onnx", "--after", "fuse", "-o", "fused.onnx").status == 0
+    assert [node.op_type for node in onnx.load("fused.onnx").graph.node] == ["Conv", "Swish", "Softmax"]
+    late = cli("inspect", "m.onnx", "--after", "lower", "-o", "calls.onnx")
+    assert late.status == 2 and "no ONNX graph" in late.err
