@@ -10,8 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from onnx2cann.lowering.ir.dtypes import DType
+from onnx2cann.lowering.ir.sizes import ceil_div, static
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.target.chips import Chip
+
+CHANNEL_BLOCK = 16  # the channels that the vendor's private layout NC1HWC0 keeps together
 
 
 class Unit(StrEnum):
@@ -50,6 +53,12 @@ class Step:
 
 
 Operand = Step | Tensor
+
+
+def in_channel_blocks(type: TensorType, block: int = CHANNEL_BLOCK) -> TensorType:
+    """Returns the type of a channels-first tensor in the layout NC1HWC0, which pads the channels to whole blocks."""
+    batch, channels, *spatial = type.static_shape
+    return TensorType(type.dtype, (batch, ceil_div(channels, block), *spatial, block))
 
 
 class Chain:
@@ -94,9 +103,12 @@ class Chain:
             return x
         return self.vector("Cast", x, out=TensorType(dtype, x.type.shape), compute=lambda array: array.astype(dtype))
 
+    def to_channel_blocks(self, x: Step, block: int = CHANNEL_BLOCK) -> Step:
+        return self.vector("TransData", x, out=in_channel_blocks(x.type, block))
+
     def view_copy(self, x: Operand, out: Tensor) -> Step:
         """Adds the copy of a result into `out`. It is free if the chip can point the kernel at `out` itself."""
-        ends_its_storage = out.end == out.buffer.size
+        ends_its_storage = static(out.end) == out.buffer.size
         free = out.is_contiguous and isinstance(x, Step) and self.chip.writes_directly(ends_its_storage)
         unit = Unit.NONE if free else Unit.VECTOR
         return self.vector("ViewCopy", x, out=out.type, unit=unit, compute=lambda array: array)

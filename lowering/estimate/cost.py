@@ -1,54 +1,62 @@
 """A roofline estimate of a call's time on a chip. Nothing here was measured; docs/estimate.md sources each figure."""
 
 from dataclasses import dataclass
-from math import prod
 
-from onnx2cann.lowering.declare.l0 import Step, Unit
+from onnx2cann.lowering.declare.l0 import Products, Step, Unit
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.declare.run_time import at_bounds, l0_chain
 from onnx2cann.lowering.estimate.tiling import VECTOR_BYTES, Tiling, Untileable, tile
+from onnx2cann.lowering.ir.sizes import ceil_div
 from onnx2cann.lowering.ir.tensor import Storage, Tensor
 from onnx2cann.lowering.target.chips import Chip
 
-CUBE_SIDE = 16
+CUBE_SIDE = 16  # the rows and the columns of the block that the cube unit multiplies in one cycle
+CUBE_DEPTH_BYTES = 32  # the inner length of that block
 LAUNCH_SECONDS = {Unit.NONE: 0, Unit.SCALAR: 2e-6, Unit.VECTOR: 2e-6, Unit.CUBE: 5e-6}
 HOST_SECONDS = 5e-6  # for each aclnn call
-COMPUTE_EFFICIENCY, MEMORY_EFFICIENCY = 0.7, 0.6
+COMPUTE_EFFICIENCY = 0.7
+MEMORY_EFFICIENCY = 0.6
 ROUND_CYCLES = 20  # to start one pass over a tile
 
 
 @dataclass(frozen=True)
 class StepCost:
+    """The estimate for one L0 step. Its computing and its memory traffic overlap."""
+
     step: Step
     work: int  # multiply-adds in whole blocks on the cube; elsewhere operations
     bytes: int
     memory: str  # where most of them are: "L2" or "main"
-    compute_seconds: float  # at the peak rate, as is the next
-    memory_seconds: float
+    compute_seconds: float  # at the peak rate
+    memory_seconds: float  # at the peak rate
     tiling: Tiling | None = None
-    untileable: str = ""
+    untileable: str = ""  # why there is no tiling, if one was tried
 
     @property
-    def parts(self) -> dict[str, float]:
-        return {
-            "launch": LAUNCH_SECONDS[self.step.unit],
-            "compute": self.compute_seconds / COMPUTE_EFFICIENCY,
-            "memory": self.memory_seconds / MEMORY_EFFICIENCY,
-        }
+    def launch_seconds(self) -> float:
+        return LAUNCH_SECONDS[self.step.unit]
+
+    @property
+    def likely_compute_seconds(self) -> float:
+        return self.compute_seconds / COMPUTE_EFFICIENCY
+
+    @property
+    def likely_memory_seconds(self) -> float:
+        return self.memory_seconds / MEMORY_EFFICIENCY
 
     @property
     def seconds(self) -> float:
-        launch, *overlapping = self.parts.values()
-        return launch + max(overlapping)
+        return self.launch_seconds + max(self.likely_compute_seconds, self.likely_memory_seconds)
 
     @property
     def bound(self) -> str:
-        parts = self.parts
-        return max(parts, key=parts.__getitem__)
+        return _bottleneck(self.launch_seconds, self.likely_compute_seconds, self.likely_memory_seconds)
 
 
 @dataclass(frozen=True)
 class CallCost:
+    """The estimate for one call."""
+
     steps: list[StepCost]
     floor_seconds: float  # of its matrix products at the peak rates, were all else fused and every activation in L2
 
@@ -58,57 +66,114 @@ class CallCost:
 
     @property
     def unit(self) -> Unit:
+        """The unit that characterises the call: the cube if any step uses it, then the scalar, then the vector."""
         used = {cost.step.unit for cost in self.steps}
-        return next((unit for unit in (Unit.CUBE, Unit.SCALAR, Unit.VECTOR) if unit in used), Unit.NONE)
+        for unit in (Unit.CUBE, Unit.SCALAR, Unit.VECTOR):
+            if unit in used:
+                return unit
+        return Unit.NONE
 
     @property
     def bound(self) -> str:
-        totals = {"launch": HOST_SECONDS + sum(s.parts["launch"] for s in self.steps), "compute": 0.0, "memory": 0.0}
-        for parts in (step.parts for step in self.steps):
-            slower = max(("compute", "memory"), key=parts.__getitem__)
-            totals[slower] += parts[slower]
-        return max(totals, key=totals.__getitem__)
+        launch = HOST_SECONDS + sum(cost.launch_seconds for cost in self.steps)
+        compute = memory = 0.0
+        for cost in self.steps:
+            if cost.likely_compute_seconds >= cost.likely_memory_seconds:
+                compute += cost.likely_compute_seconds
+            else:
+                memory += cost.likely_memory_seconds
+        return _bottleneck(launch, compute, memory)
+
+
+@dataclass(frozen=True)
+class _Computation:
+    """What a step asks of its unit. The fields other than `cycles` are those of StepCost."""
+
+    work: int
+    cycles: float
+    tiling: Tiling | None = None
+    untileable: str = ""
 
 
 def estimate(op: Op, chip: Chip) -> CallCost:
+    """Returns the estimate for the call with its run-time sizes at their bounds."""
     op = at_bounds(op)
     steps = [_step_cost(step, chip) for step in l0_chain(op, chip).steps]
-    cube = sum(cost.compute_seconds for cost in steps if cost.step.unit is Unit.CUBE)
-    rates = {True: chip.memory_bandwidth, False: chip.l2_bandwidth}
-    memory = sum(x.nbytes / rates[_comes_from_outside(x)] for x in (*op.inputs, *op.outputs))
-    return CallCost(steps, max(cube, memory) if cube else 0)
+    cube_seconds = sum(cost.compute_seconds for cost in steps if cost.step.unit is Unit.CUBE)
+    if cube_seconds == 0:
+        return CallCost(steps, floor_seconds=0)
+    memory_seconds = sum(x.static_nbytes / _bandwidth_for(x, chip) for x in (*op.inputs, *op.outputs))
+    return CallCost(steps, floor_seconds=max(cube_seconds, memory_seconds))
+
+
+def _bottleneck(launch: float, compute: float, memory: float) -> str:
+    """Returns the name of the longest of the three times."""
+    if launch >= max(compute, memory):
+        return "launch"
+    return "compute" if compute >= memory else "memory"
 
 
 def _step_cost(step: Step, chip: Chip) -> StepCost:
     if step.unit is Unit.NONE:
-        return StepCost(step, 0, 0, "", 0, 0)
-    moved = sum(x.type.nbytes for x in step.inputs) + sum(type.nbytes for type in step.results)
-    cold = moved if moved > chip.l2_mib << 20 else sum(x.type.nbytes for x in step.inputs if _comes_from_outside(x))
-    memory_seconds = cold / chip.memory_bandwidth + (moved - cold) / chip.l2_bandwidth
-    tiling, untileable = None, ""
-    if step.products:
-        depth = 2 * CUBE_SIDE // step.inputs[0].type.dtype.itemsize  # a block is 32 bytes deep
-        times, *sides = step.products
-        blocks = times * prod(-(-length // side) for length, side in zip(sides, (CUBE_SIDE, depth, CUBE_SIDE)))
-        work, cycles = blocks * CUBE_SIDE * depth * CUBE_SIDE, float(-(-blocks // chip.cube_cores))
+        return StepCost(step, work=0, bytes=0, memory="", compute_seconds=0, memory_seconds=0)
+    moved = sum(x.type.static_nbytes for x in step.inputs) + sum(type.static_nbytes for type in step.results)
+    if moved > chip.l2_mib * 2**20:
+        from_main = moved
     else:
-        cycles = work = round(step.passes * step.type.size)
-    if step.unit is Unit.VECTOR and moved:
-        width = max(x.type.dtype.itemsize for x in (step, *step.inputs))
-        cycles /= min(VECTOR_BYTES // width, step.run or VECTOR_BYTES) * chip.vector_cores
-        try:
-            tiling = tile(step, chip)
-        except Untileable as refusal:
-            untileable = str(refusal)
-        else:
-            rounds = tiling.tiles * (-(-tiling.maximum // tiling.temporary) if tiling.temporary else 1)
-            cycles = cycles * chip.vector_cores / tiling.cores + rounds * ROUND_CYCLES
-    memory = "main" if 2 * cold >= moved else "L2"
-    return StepCost(step, work, moved, memory, cycles / (chip.clock_mhz * 1e6), memory_seconds, tiling, untileable)
+        from_main = sum(x.type.static_nbytes for x in step.inputs if _comes_from_outside(x))
+
+    if step.products:
+        computation = _on_cube(step, step.products, chip)
+    elif step.unit is Unit.VECTOR and moved:
+        computation = _on_vector_cores(step, chip)
+    else:
+        computation = _Computation(work=_operations(step), cycles=_operations(step))
+    return StepCost(
+        step,
+        work=computation.work,
+        bytes=moved,
+        memory="main" if 2 * from_main >= moved else "L2",
+        compute_seconds=computation.cycles / (chip.clock_mhz * 1e6),
+        memory_seconds=from_main / chip.memory_bandwidth + (moved - from_main) / chip.l2_bandwidth,
+        tiling=computation.tiling,
+        untileable=computation.untileable,
+    )
+
+
+def _operations(step: Step) -> int:
+    return round(step.passes * step.type.static_size)
+
+
+def _on_cube(step: Step, products: Products, chip: Chip) -> _Computation:
+    depth = CUBE_DEPTH_BYTES // step.inputs[0].type.dtype.itemsize
+    blocks_a_product = ceil_div(products.m, CUBE_SIDE) * ceil_div(products.k, depth) * ceil_div(products.n, CUBE_SIDE)
+    blocks = products.times * blocks_a_product
+    return _Computation(work=blocks * CUBE_SIDE * depth * CUBE_SIDE, cycles=ceil_div(blocks, chip.cube_cores))
+
+
+def _on_vector_cores(step: Step, chip: Chip) -> _Computation:
+    work = _operations(step)
+    width = max(x.type.dtype.itemsize for x in (step, *step.inputs))
+    lanes = VECTOR_BYTES // width
+    if step.run:
+        lanes = min(lanes, step.run)
+    cycles_on_all_cores = work / (lanes * chip.vector_cores)
+    try:
+        tiling = tile(step, chip)
+    except Untileable as refusal:
+        return _Computation(work, cycles_on_all_cores, untileable=str(refusal))
+    # With less scratch memory than it could use, a function goes over each tile in several rounds.
+    rounds_a_tile = ceil_div(tiling.maximum, tiling.temporary) if tiling.temporary else 1
+    cycles = cycles_on_all_cores * chip.vector_cores / tiling.cores + tiling.tiles * rounds_a_tile * ROUND_CYCLES
+    return _Computation(work, cycles, tiling)
+
+
+def _bandwidth_for(x: Tensor, chip: Chip) -> float:
+    return chip.memory_bandwidth if _comes_from_outside(x) else chip.l2_bandwidth
 
 
 def _comes_from_outside(x: Step | Tensor) -> bool:
-    """Whether it is a weight or an input, which no earlier kernel has left in L2."""
+    """Whether `x` is a weight or an input, which no earlier kernel has left in L2."""
     while isinstance(x, Step) and x.unit is Unit.NONE:
         x = x.inputs[0]
     return isinstance(x, Tensor) and x.buffer.storage in (Storage.WEIGHT, Storage.INPUT)

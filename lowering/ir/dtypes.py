@@ -30,6 +30,7 @@ UNSIGNED = (U8, U16, U32, U64)
 INTEGERS = (*SIGNED, *UNSIGNED)
 
 SHORT_NAMES = {BOOL: "bool", BF16: "bf16"} | {t: f"{t.kind}{8 * t.itemsize}" for t in (*INTEGERS, F16, F32, F64)}
+# The name and the value of each type in the enum aclDataType.
 ACL_TYPES = {
     F32: ("ACL_FLOAT", 0),
     F16: ("ACL_FLOAT16", 1),
@@ -49,14 +50,17 @@ F16_MAX = 65504.0
 
 
 def short_name(dtype: DType) -> str:
-    return SHORT_NAMES.get(dtype, "string" if dtype.kind in "OUS" else dtype.name)
+    if dtype in SHORT_NAMES:
+        return SHORT_NAMES[dtype]
+    holds_text = dtype.kind in "OUS"
+    return "string" if holds_text else dtype.name
 
 
 def widened(array: Array) -> Array:
-    """Half-precision data as float32, in which the chip computes; anything else as it is."""
+    """Returns half-precision data as float32, in which the chip computes, and anything else as it is."""
     return array.astype(F32) if array.dtype in HALVES else array
 
 
 def saturated(array: Array) -> Array:
-    """What a chip without IEEE infinities keeps of values bound for float16."""
+    """Returns what a chip without IEEE infinities keeps of values bound for float16."""
     return np.clip(np.where(np.isnan(array), 0, array), -F16_MAX, F16_MAX)

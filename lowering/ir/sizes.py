@@ -154,7 +154,8 @@ class Dim:
             yield names if factor == 1 and names else [number(factor), *names]
 
     def __repr__(self) -> str:
-        return "+".join(map("*".join, self.spelled(str))).replace("+-", "-").replace("-1*", "-")
+        terms = ["*".join(factors) for factors in self.spelled(str)]
+        return "+".join(terms).replace("+-", "-").replace("-1*", "-")
 
 
 Size = int | Dim
@@ -180,14 +181,14 @@ def always_empty(shape: Sequence[Size]) -> bool:
 
 
 def static(size: Size) -> int:
-    """The size as a number. Declines the rule that asks, if only a run knows it."""
+    """Returns the size as a number. Declines the rule that asks, if only a run knows it."""
     if isinstance(size, Dim):
         raise Undecided
     return size
 
 
 def static_sizes(sizes: Iterable[Size]) -> StaticShape:
-    """The sizes as numbers. Declines the rule that asks, if only a run knows one of them."""
+    """Returns the sizes as numbers. Declines the rule that asks, if only a run knows one of them."""
     return tuple(map(static, sizes))
 
 

@@ -181,7 +181,7 @@ class Tensor:
 
     @classmethod
     def empty(cls, dtype: DType, shape: Sequence[Size], name: str = "", storage: Storage = Storage.ARENA) -> Tensor:
-        """A dense tensor with a buffer of its own."""
+        """Returns a dense tensor with a buffer of its own."""
         shape = as_sizes(shape)
         largest = [high(length) for length in shape]
         if min(largest, default=0) < 0:
@@ -195,7 +195,7 @@ class Tensor:
 
     @classmethod
     def constant(cls, array: Array, name: str = "") -> Tensor:
-        """A weight. Axes along which `array` is broadcast stay so, and take no memory."""
+        """Returns a weight. Axes along which `array` is broadcast stay so, and take no memory."""
         stored = array
         if 0 in array.strides and array.size:
             stored = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
@@ -330,7 +330,7 @@ class Tensor:
         return self.permute(axes)
 
     def slice(self, axis: int, start: Size | None, stop: Size | None = None, step: Size = 1) -> Tensor:
-        """Python's `start:stop:step` along one axis, for a positive step."""
+        """Returns Python's `start:stop:step` along one axis, for a positive step."""
         if step < 1:
             raise ValueError("a view cannot run backwards")
         shape, strides = list(self.shape), list(self.strides)

@@ -9,13 +9,14 @@ from onnx2cann.lowering.declare.l0 import Chain
 from onnx2cann.lowering.declare.parameters import Scalar, c_name, result
 from onnx2cann.lowering.ir.dtypes import FLOATS, I8, I32, I64, U8
 from onnx2cann.lowering.ir.refusal import Status
-from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor, TensorType
+from onnx2cann.lowering.ir.sizes import StaticShape
+from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.elementwise import BOTH_310, COMMON_NUMBERS, CORE_FLOATS, Elementwise, Unary, elementwise
 from onnx2cann.lowering.reference.special import erf, over_one_plus_exp
 from onnx2cann.lowering.target.chips import F310B, F950
 
 
-@elementwise("ops-nn/activation/relu", BOTH_310)
+@elementwise("ops-nn/activation/relu", unlisted=BOTH_310)
 class Relu(Unary):
     """max(x, 0)."""
 
@@ -37,7 +38,7 @@ class Relu(Unary):
         return np.maximum(x, 0)
 
 
-@elementwise("ops-nn/activation/leaky_relu", BOTH_310)
+@elementwise("ops-nn/activation/leaky_relu", unlisted=BOTH_310)
 class LeakyRelu(Unary):
     """Keeps positive elements and scales the others by `negative_slope`."""
 
@@ -50,7 +51,7 @@ class LeakyRelu(Unary):
         return np.where(x > 0, x, x * self.negative_slope)
 
 
-@elementwise("ops-nn/activation/p_relu", F310B, header="prelu", in_place=None)
+@elementwise("ops-nn/activation/p_relu", unlisted=F310B, header="prelu", in_place=None)
 class Prelu(Unary):
     """LeakyRelu with one slope, or one for each channel, in `weight`."""
 
@@ -66,8 +67,8 @@ class Prelu(Unary):
         c.rank([self.x, self.weight, self.out])
         c.same_shape(self.x, self.out)
         c.format(self.out, self.x.format)
-        channels = self.x.shape[1] if self.x.rank > 1 else 1
-        c.require(self.weight.size in (1, channels), f"needs 1 or {channels} weights, got {self.weight.size}")
+        channels = self.x.static_shape[1] if self.x.rank > 1 else 1
+        c.require(self.weight.static_size in (1, channels), f"needs 1 or {channels} weights, got {self.weight.size}")
 
     def infer(self) -> TensorType:
         return self.x.type
@@ -82,11 +83,12 @@ class Prelu(Unary):
         return np.where(x > 0, x, x * weight.reshape(self._along_channels))
 
     @property
-    def _along_channels(self) -> Shape:
-        return tuple(self.weight.size if axis == 1 else 1 for axis in range(self.x.rank))
+    def _along_channels(self) -> StaticShape:
+        """The shape in which the weight broadcasts over x."""
+        return tuple(self.weight.static_size if axis == 1 else 1 for axis in range(self.x.rank))
 
 
-@elementwise("ops-math/conversion/clip_by_value_v2", F310B, header="clamp", in_place=None)
+@elementwise("ops-math/conversion/clip_by_value_v2", unlisted=F310B, header="clamp", in_place=None)
 class Clamp(Unary):
     """min(max(x, low), high). Either bound may be left out."""
 
@@ -96,19 +98,22 @@ class Clamp(Unary):
 
     dtypes = COMMON_NUMBERS
     lowest_rank = 1
-    kernel, passes = "ClipByValueV2", 2
+    kernel = "ClipByValueV2"
+    passes = 2
 
     def check(self, c: Checks) -> None:
-        c.require((self.low, self.high) != (None, None), "needs at least one bound", status=Status.NULL_POINTER)
+        has_bound = self.low is not None or self.high is not None
+        c.require(has_bound, "needs at least one bound", status=Status.NULL_POINTER)
         super().check(c)
         if c.on(F950) and self.x.dtype not in FLOATS:  # the bounds would promote the result to a float
-            c.require(float not in (type(self.low), type(self.high)), "takes only integer bounds for integers")
+            has_float = isinstance(self.low, float) or isinstance(self.high, float)
+            c.require(not has_float, "takes only integer bounds for integers")
 
     def simulate(self, x: Array) -> Array:
         return np.clip(x, self.low, self.high)
 
 
-@elementwise("ops-nn/activation/sigmoid", F310B)
+@elementwise("ops-nn/activation/sigmoid", unlisted=F310B)
 class Sigmoid(Unary):
     """1 / (1 + exp(-x))."""
 
@@ -118,12 +123,13 @@ class Sigmoid(Unary):
         return over_one_plus_exp(1, x)
 
 
-@elementwise("ops-nn/activation/swish", F310B, header="silu", in_place=None)
+@elementwise("ops-nn/activation/swish", unlisted=F310B, header="silu", in_place=None)
 class Silu(Unary):
     """x * sigmoid(x)."""
 
     dtypes = CORE_FLOATS
-    kernel, passes = "Swish", 4
+    kernel = "Swish"
+    passes = 4
 
     def simulate(self, x: Array) -> Array:
         return over_one_plus_exp(x, x)
@@ -134,30 +140,32 @@ def _hard_sigmoid(x: Array) -> Array:
     return sixths / 6
 
 
-@elementwise("ops-nn/activation/hard_sigmoid", BOTH_310, header="hardsigmoid", in_place="self")
+@elementwise("ops-nn/activation/hard_sigmoid", unlisted=BOTH_310, header="hardsigmoid", in_place="self")
 class Hardsigmoid(Unary):
     """clamp(x / 6 + 1 / 2, 0, 1)."""
 
     dtypes = CORE_FLOATS
     keeps_format = True
-    kernel, passes = "HardSigmoid", 4
+    kernel = "HardSigmoid"
+    passes = 4
 
     def simulate(self, x: Array) -> Array:
         return _hard_sigmoid(x)
 
 
-@elementwise("ops-nn/activation/hard_swish", BOTH_310, header="hardswish", in_place="self")
+@elementwise("ops-nn/activation/hard_swish", unlisted=BOTH_310, header="hardswish", in_place="self")
 class Hardswish(Unary):
     """x * hardsigmoid(x)."""
 
     dtypes = CORE_FLOATS
-    kernel, passes = "HardSwish", 5
+    kernel = "HardSwish"
+    passes = 5
 
     def simulate(self, x: Array) -> Array:
         return x * _hard_sigmoid(x)
 
 
-@elementwise("ops-nn/activation/gelu_v2", F310B, in_place=None)
+@elementwise("ops-nn/activation/gelu_v2", unlisted=F310B, in_place=None)
 class GeluV2(Elementwise):
     """x times the normal distribution function of x, which `approximate` = 1 replaces by a tanh."""
 
@@ -179,7 +187,7 @@ class GeluV2(Elementwise):
         return x / 2 * doubled
 
 
-@elementwise("ops-nn/activation/elu", F310B)
+@elementwise("ops-nn/activation/elu", unlisted=F310B)
 class Elu(Unary):
     """scale * x where x is positive, and scale * alpha * (exp(input_scale * x) - 1) elsewhere."""
 
@@ -194,7 +202,7 @@ class Elu(Unary):
         return np.where(x > 0, x, self.alpha * np.expm1(self.input_scale * x)) * self.scale
 
 
-@elementwise("ops-nn/activation/softplus_v2", F310B | F950, header="softplus", in_place=None)
+@elementwise("ops-nn/activation/softplus_v2", unlisted=F310B | F950, header="softplus", in_place=None)
 class Softplus(Unary):
     """log(1 + exp(beta * x)) / beta, or x itself where beta * x is above `threshold`."""
 
@@ -203,14 +211,15 @@ class Softplus(Unary):
     out: Tensor = result()
 
     dtypes = CORE_FLOATS
-    kernel, passes = "SoftplusV2", 7
+    kernel = "SoftplusV2"
+    passes = 7
 
     def simulate(self, x: Array) -> Array:
         scaled = self.beta * x
         return np.where(scaled > self.threshold, x, np.log1p(np.exp(scaled)) / self.beta)
 
 
-@elementwise("ops-nn/activation/mish", BOTH_310)
+@elementwise("ops-nn/activation/mish", unlisted=BOTH_310)
 class Mish(Unary):
     """x * tanh(softplus(x))."""
 

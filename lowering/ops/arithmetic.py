@@ -1,6 +1,6 @@
 """Arithmetic on two tensors, or on a tensor and a scalar."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,12 +10,12 @@ from onnx2cann.lowering.declare.parameters import Int32, Scalar, c_name, result
 from onnx2cann.lowering.ir.dtypes import BOOL, F16, FLOATS, HALVES, I32, I64, SIGNED, U8, DType
 from onnx2cann.lowering.ir.refusal import KernelFault
 from onnx2cann.lowering.ir.tensor import Array, Tensor
-from onnx2cann.lowering.ops.elementwise import BOTH_310, COMMON_NUMBERS, Binary, Unary, elementwise
-from onnx2cann.lowering.target.chips import A2, A3, BEFORE_950, F310B, F310P, F950, Chip, Family
+from onnx2cann.lowering.ops.elementwise import BOTH_310, COMMON_NUMBERS, Binary, MoreDtypes, Unary, elementwise
+from onnx2cann.lowering.target.chips import A2, A3, BEFORE_950, F310B, F310P, F950, Chip
 
 
 class _WithAlpha(Binary):
-    """`function` of x and alpha * other."""
+    """An operator that applies `function` to x and alpha * other."""
 
     alpha: Scalar
     out: Tensor = result()
@@ -30,21 +30,21 @@ class _WithAlpha(Binary):
         return super().simulate(x, other if self.alpha == 1 else self.alpha * other)
 
 
-@elementwise("ops-math/math/add", BOTH_310)
+@elementwise("ops-math/math/add", unlisted=BOTH_310)
 class Add(_WithAlpha):
     """x + alpha * other."""
 
     function = np.add
 
 
-@elementwise("ops-math/math/sub", F310P)
+@elementwise("ops-math/math/sub", unlisted=F310P)
 class Sub(_WithAlpha):
     """x - alpha * other."""
 
     function = np.subtract
 
 
-@elementwise("ops-math/math/mul", F310B)
+@elementwise("ops-math/math/mul", unlisted=F310B)
 class Mul(Binary):
     """x * other."""
 
@@ -52,14 +52,15 @@ class Mul(Binary):
     function = np.multiply
 
 
-@elementwise("ops-math/math/div", F310P)
+@elementwise("ops-math/math/div", unlisted=F310P)
 class Div(Binary):
     """x / other."""
 
-    kernel, function = "RealDiv", np.divide
+    kernel = "RealDiv"
+    function = np.divide
 
 
-@elementwise("ops-math/math/maximum", F310B, in_place=None)
+@elementwise("ops-math/math/maximum", unlisted=F310B, in_place=None)
 class Maximum(Binary):
     """The larger of x and other."""
 
@@ -67,7 +68,7 @@ class Maximum(Binary):
     function = np.maximum
 
 
-@elementwise("ops-math/math/minimum", F310B, in_place=None)
+@elementwise("ops-math/math/minimum", unlisted=F310B, in_place=None)
 class Minimum(Binary):
     """The smaller of x and other."""
 
@@ -83,7 +84,8 @@ class PowTensorTensor(Binary):
     out: Tensor = result()
 
     dtypes = COMMON_NUMBERS
-    kernel, passes = "Pow", 10
+    kernel = "Pow"
+    passes = 10
 
     def simulate(self, x: Array, exponent: Array) -> Array:
         if x.dtype not in SIGNED:
@@ -95,24 +97,29 @@ class PowTensorTensor(Binary):
 # The scalar forms are declared for floats alone: the pages of aclnnAdds and aclnnMuls warn that integers lose digits.
 
 
-class _WithScalar(Unary):
-    """The scalar becomes a tensor for the kernel, and on some chips one of the input's half-precision type."""
+def _rounded(scalar: Scalar, dtype: DType) -> float:
+    return float(dtype.type(float(scalar)))
 
-    scalar: ClassVar[str] = "other"
-    rounded_in: ClassVar[Mapping[DType, Family]] = dict.fromkeys(HALVES, BEFORE_950)
+
+class _WithScalar(Unary):
+    """An operator whose scalar becomes a tensor for the kernel. Before the 950, that may round it to half precision."""
+
+    other: Scalar
+    out: Tensor = result()
+
+    rounds_scalar_to: ClassVar[Sequence[DType]] = HALVES
 
     def execute(self, chip: Chip, arrays: Sequence[Any]) -> Any:
-        op, dtype = self, self.x.dtype
-        if dtype in self.rounded_in and chip.family in self.rounded_in[dtype]:
-            op = self.replace(**{self.scalar: float(dtype.type(float(getattr(self, self.scalar))))})
+        op = self
+        if self.x.dtype in self.rounds_scalar_to and chip.family in BEFORE_950:
+            op = self.replace(other=_rounded(self.other, self.x.dtype))
         return Unary.execute(op, chip, arrays)
 
 
-@elementwise("ops-math/math/add", F310B, in_place_unlisted=BOTH_310)
+@elementwise("ops-math/math/add", unlisted=F310B, in_place_unlisted=BOTH_310)
 class Adds(_WithScalar):
     """x + alpha * other, for a scalar `other`."""
 
-    other: Scalar
     alpha: Scalar
     out: Tensor = result()
 
@@ -122,11 +129,10 @@ class Adds(_WithScalar):
         return x + self.alpha * self.other
 
 
-@elementwise("ops-math/math/sub", F310B, header="rsub", in_place=None)
+@elementwise("ops-math/math/sub", unlisted=F310B, header="rsub", in_place=None)
 class Rsubs(_WithScalar):
     """other - alpha * x, for a scalar `other`."""
 
-    other: Scalar
     alpha: Scalar
     out: Tensor = result()
 
@@ -140,14 +146,11 @@ class Rsubs(_WithScalar):
         return self.other - self.alpha * x
 
 
-@elementwise("ops-math/math/mul", F310B)
+@elementwise("ops-math/math/mul", unlisted=F310B)
 class Muls(_WithScalar):
     """x * other, for a scalar `other`."""
 
-    other: Scalar
-    out: Tensor = result()
-
-    rounded_in: ClassVar[Mapping[DType, Family]] = {F16: BEFORE_950}
+    rounds_scalar_to = (F16,)
     kernel = "Mul"
 
     def simulate(self, x: Array) -> Array:
@@ -155,21 +158,27 @@ class Muls(_WithScalar):
 
 
 @elementwise("ops-math/math/pow", in_place="self")
-class PowTensorScalar(_WithScalar):
-    """x to the power of the scalar `exponent`."""
+class PowTensorScalar(Unary):
+    """x to the power of the scalar `exponent`, which every chip rounds to the type of a half-precision x."""
 
     exponent: Scalar
     out: Tensor = result()
 
-    scalar, rounded_in = "exponent", dict.fromkeys(HALVES, BEFORE_950 | F950)
     strided_out = False
-    kernel, passes = "Pow", 4
+    kernel = "Pow"
+    passes = 4
 
     def check(self, c: Checks) -> None:
         super().check(c)
         with np.errstate(over="ignore"):
             overflows = np.isfinite(self.exponent) and np.isinf(self.x.dtype.type(self.exponent))
         c.require(not overflows, f"needs an exponent within the range of {self.x.type}, got {self.exponent}")
+
+    def execute(self, chip: Chip, arrays: Sequence[Any]) -> Any:
+        op = self
+        if self.x.dtype in HALVES:
+            op = self.replace(exponent=_rounded(self.exponent, self.x.dtype))
+        return Unary.execute(op, chip, arrays)
 
     def simulate(self, x: Array) -> Array:
         return x**self.exponent
@@ -184,18 +193,20 @@ def _nonzero(divisor: Array) -> Array:
     return divisor
 
 
-@elementwise("ops-math/math/floor_div", F310B, header="floor_divide")
+@elementwise("ops-math/math/floor_div", unlisted=F310B, header="floor_divide")
 class FloorDivide(Binary):
     """The quotient of integers, rounded down."""
 
-    dtypes, more_dtypes = (*SIGNED, U8), {}
-    kernel, passes = "FloorDiv", 8
+    dtypes = (*SIGNED, U8)
+    more_dtypes: ClassVar[MoreDtypes] = {}
+    kernel = "FloorDiv"
+    passes = 8
 
     def simulate(self, x: Array, other: Array) -> Array:
         return x // _nonzero(other)
 
 
-@elementwise("ops-math/math/div", BOTH_310)
+@elementwise("ops-math/math/div", unlisted=BOTH_310)
 class DivMod(Binary):
     """The quotient of integers, rounded toward zero (mode 1), for the types that do not pass through float32."""
 
@@ -203,8 +214,10 @@ class DivMod(Binary):
     out: Tensor = result()
 
     TRUNCATE = 1
-    dtypes, more_dtypes = (), {A2 | A3: [I32], F950: [I32, I64]}
-    kernel, passes = "RealDiv", 8
+    dtypes = ()
+    more_dtypes: ClassVar[MoreDtypes] = {A2 | A3: [I32], F950: [I32, I64]}
+    kernel = "RealDiv"
+    passes = 8
 
     def check(self, c: Checks) -> None:
         super().check(c)
@@ -215,22 +228,26 @@ class DivMod(Binary):
         return multiple // other
 
 
-@elementwise("ops-math/math/mod", F310B, header="fmod_tensor")
+@elementwise("ops-math/math/mod", unlisted=F310B, header="fmod_tensor")
 class FmodTensor(Binary):
     """The remainder that has the sign of x."""
 
-    kernel, passes, function = "Mod", 8, np.fmod
+    kernel = "Mod"
+    passes = 8
+    function = np.fmod
 
     def check(self, c: Checks) -> None:
         super().check(c)
         c.same_shape(self.x, self.out)
 
 
-@elementwise("ops-math/math/floor_mod", F310B, header="remainder")
+@elementwise("ops-math/math/floor_mod", unlisted=F310B, header="remainder")
 class RemainderTensorTensor(Binary):
     """The remainder that has the sign of `other`."""
 
-    kernel, passes, function = "FloorMod", 8, np.remainder
+    kernel = "FloorMod"
+    passes = 8
+    function = np.remainder
 
     def check(self, c: Checks) -> None:
         c.require(not c.on(F310B), "takes no type on this chip")

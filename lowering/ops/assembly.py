@@ -1,20 +1,23 @@
 """Operators that lay their inputs out in a larger tensor: joining, repeating and padding."""
 
-from collections.abc import Iterator
-from typing import ClassVar, Literal
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Literal, TypeVar
 
 import numpy as np
 
 from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain, Step
 from onnx2cann.lowering.declare.op import Op, aclnn
-from onnx2cann.lowering.declare.parameters import Ints, Scalar, SizeArray, Tensors, c_name, result
+from onnx2cann.lowering.declare.parameters import Scalar, SizeArray, Tensors, c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, INTEGERS, SIGNED, U8, U16, U32, U64
+from onnx2cann.lowering.ir.sizes import Size, same_shape, static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor, TensorType
 from onnx2cann.lowering.target.chips import F310B, F310P, F950, SINCE_A2
 
 MOVABLE = (F16, F32, F64, *SIGNED, U8, BOOL)  # the types that most moving operators take on every chip
 _WIDE_UNSIGNED = (U16, U32, U64)
+
+_Length = TypeVar("_Length", bound=Size)
 
 
 def check_dim(c: Checks, dim: int, x: Tensor) -> None:
@@ -22,12 +25,14 @@ def check_dim(c: Checks, dim: int, x: Tensor) -> None:
 
 
 def off_axis(shape: Shape, axis: int) -> Shape:
-    return shape[:axis] + shape[axis:][1:]
+    """Returns `shape` without one axis."""
+    return with_lengths(shape, axis)
 
 
-def with_lengths(shape: Shape, axis: int, *lengths: int) -> Shape:
-    """`shape` with one axis replaced by any number of others."""
-    return (*shape[:axis], *lengths, *shape[axis:][1:])
+def with_lengths(shape: Shape, axis: int, *lengths: Size) -> Shape:
+    """Returns `shape` with one axis, which may count from the end, replaced by any number of others."""
+    before, from_axis = shape[:axis], shape[axis:]
+    return (*before, *lengths, *from_axis[1:])
 
 
 @aclnn("aclnnCat", "aclnn_cat.h", "ops-math/conversion/concat_d", unlisted=F310B)
@@ -48,7 +53,7 @@ class Cat(Op):
         c.rank(self.tensors, 1)
         check_dim(c, self.dim, first)
         for x in self.tensors:
-            if x.rank != first.rank or off_axis(x.shape, self.dim) != off_axis(first.shape, self.dim):
+            if x.rank != first.rank or not same_shape(off_axis(x.shape, self.dim), off_axis(first.shape, self.dim)):
                 c.refuse(f"needs shapes that differ only along 'dim', got {first.type} and {x.type}")
         c.contiguous(self.out)
 
@@ -56,23 +61,27 @@ class Cat(Op):
         return self._joined([x.type for x in self.tensors])
 
     def slots(self, out: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """Each input, and the part of `out` that it fills."""
-        start = 0
+        """Yields each input, and the part of `out` that it fills."""
+        start: Size = 0
         for piece in self.tensors:
-            yield piece, out.slice(self.dim, start, start := start + piece.shape[self.dim])
+            stop = start + piece.shape[self.dim]
+            yield piece, out.slice(self.dim, start, stop)
+            start = stop
 
     def _joined(self, types: list[TensorType]) -> TensorType:
-        dtype, shape = types[0]
-        return TensorType(dtype, with_lengths(shape, self.dim, sum(type.shape[self.dim] for type in types)))
+        first = types[0]
+        length = sum(type.shape[self.dim] for type in types)
+        return TensorType(first.dtype, with_lengths(first.shape, self.dim, length))
 
     def expand(self, l0: Chain) -> None:
-        """One kernel joins a limited number of inputs; more are joined in rounds."""
-        limit = 1536 if l0.chip.family is F950 else 32
+        limit = 1536 if l0.chip.family is F950 else 32  # of the inputs of one kernel; more are joined in rounds
 
         def join(steps: list[Step]) -> Step:
-            return l0.vector("ConcatD", *steps, out=self._joined([s.type for s in steps])) if steps[1:] else steps[0]
+            if len(steps) == 1:
+                return steps[0]
+            return l0.vector("ConcatD", *steps, out=self._joined([step.type for step in steps]))
 
-        pieces = [l0.contiguous(x) for x in self.tensors if x.size]
+        pieces = [l0.contiguous(x) for x in self.tensors if x.static_size > 0]
         while len(pieces) > 1:
             pieces = [join(pieces[start : start + limit]) for start in range(0, len(pieces), limit)]
         l0.view_copy(pieces[0], self.out)
@@ -96,28 +105,31 @@ class Repeat(Op):
         c.dtype(self.x, *MOVABLE, U32, U64, also={SINCE_A2: [BF16], SINCE_A2 | F310P: [U16]})
         c.same_dtype(self.x, self.out)
         c.rank(self.x)
-        c.require(len(self.repeats) == self.x.rank, f"needs a count for each axis of {self.x.type}")
-        c.require(min(self.repeats, default=0) >= 0, f"takes no negative count, got {list(self.repeats)}")
+        repeats = list(static_sizes(self.repeats))
+        c.require(len(repeats) == self.x.rank, f"needs a count for each axis of {self.x.type}")
+        c.require(min(repeats, default=0) >= 0, f"takes no negative count, got {repeats}")
         # The kernel has room for 8 axes, and repeating one takes two.
-        repeated = [axis for axis, count in enumerate(self.repeats) if count != 1]
-        fits = len(repeated) <= 3 + (0 in repeated) or not self.infer().size
-        c.require(fits, f"repeats at most 3 axes besides the first, got {list(self.repeats)}")
+        repeated = [count for count in repeats[1:] if count != 1]
+        fits = len(repeated) <= 3 or self.infer().static_size == 0
+        c.require(fits, f"repeats at most 3 axes besides the first, got {repeats}")
 
     def infer(self) -> TensorType:
         return TensorType(self.x.dtype, tuple(length * count for length, count in zip(self.x.shape, self.repeats)))
 
     def simulate(self, x: Array) -> Array:
-        return np.tile(x, self.repeats)
+        return np.tile(x, static_sizes(self.repeats))
 
 
-def _margins(pads: Ints, rank: int) -> list[tuple[int, int]]:
-    """(before, after) for each axis in order, from aclnn's pairs, which start at the last axis."""
+def _margins(pads: Sequence[_Length], rank: int) -> list[tuple[_Length | int, _Length | int]]:
+    """Returns (before, after) for each axis in order, from aclnn's pairs, which start at the last axis."""
     pairs = list(zip(pads[::2], pads[1::2]))
-    return [(0, 0)] * (rank - len(pairs)) + pairs[::-1]
+    unpadded = [(0, 0)] * (rank - len(pairs))
+    return [*unpadded, *reversed(pairs)]
 
 
-def _padded(x: Tensor, pads: Ints) -> TensorType:
-    return TensorType(x.dtype, tuple(n + sum(margin) for n, margin in zip(x.shape, _margins(pads, x.rank))))
+def _padded(x: Tensor, pads: SizeArray) -> TensorType:
+    axes = zip(x.shape, _margins(pads, x.rank))
+    return TensorType(x.dtype, tuple(before + length + after for length, (before, after) in axes))
 
 
 @aclnn("aclnnConstantPadNd", "aclnn_constant_pad_nd.h", "ops-math/conversion/pad_v3", unlisted=F310B)
@@ -138,17 +150,21 @@ class ConstantPadNd(Op):
         if self.x.format != "ND":
             c.format(self.out, self.x.format)
         c.rank(self.x)
-        fits = len(self.pad) % 2 == 0 and len(self.pad) <= 2 * self.x.rank and min(self.pad, default=0) >= 0
-        c.require(fits, f"needs at most a pair of non-negative pads an axis, got {list(self.pad)} for {self.x.type}")
-        emptied = 0 in self.out.shape[self.x.rank - len(self.pad) // 2 :]
-        c.require(not (emptied and any(self.pad)), f"cannot leave a padded axis empty, as in {self.out.type}")
+        pads = list(static_sizes(self.pad))
+        fits = len(pads) % 2 == 0 and len(pads) <= 2 * self.x.rank and min(pads, default=0) >= 0
+        c.require(fits, f"needs at most a pair of non-negative pads an axis, got {pads} for {self.x.type}")
+        first_padded_axis = self.x.rank - len(pads) // 2
+        if any(pads) and 0 in self.out.static_shape[first_padded_axis:]:
+            c.refuse(f"cannot leave a padded axis empty, as in {self.out.type}")
 
     def infer(self) -> TensorType:
         return _padded(self.x, self.pad)
 
     def simulate(self, x: Array) -> Array:
-        out = np.full(self.out.shape, self.value, x.dtype)
-        out[tuple(slice(before, before + n) for n, (before, _) in zip(x.shape, _margins(self.pad, x.ndim)))] = x
+        out = np.full(self.out.static_shape, self.value, x.dtype)
+        margins = _margins(static_sizes(self.pad), x.ndim)
+        inside = [slice(before, before + length) for length, (before, _) in zip(x.shape, margins)]
+        out[tuple(inside)] = x
         return out
 
 
@@ -163,20 +179,20 @@ class BorderPad2d(Op):
     moves_only = True
 
     def check(self, c: Checks) -> None:
-        """The limit on the pads is in the source for reflection, and on the page for both."""
         c.format(self.out, self.x.format)
         c.rank(self.x, 3, 4)
         c.require(len(self.padding) == 4, f"needs 4 pads, got {len(self.padding)}")
-        *_, height, width = self.x.shape
+        *_, height, width = self.x.static_shape
+        # This limit is in the vendor's source for reflection, and on the page for both.
         fits = all(0 <= pad < length for pad, length in zip(self.padding, (width, width, height, height)))
         c.require(fits, f"needs each pad to be from 0 to below its axis, got {list(self.padding)} for {self.x.type}")
-        c.require(0 not in self.x.shape[-3:], f"allows only the batch to be empty, got {self.x.type}")
+        c.require(0 not in self.x.static_shape[-3:], f"allows only the batch to be empty, got {self.x.type}")
 
     def infer(self) -> TensorType:
         return _padded(self.x, self.padding)
 
     def simulate(self, x: Array) -> Array:
-        return np.pad(x, _margins(self.padding, x.ndim), self.mode)
+        return np.pad(x, _margins(static_sizes(self.padding), x.ndim), self.mode)
 
 
 @aclnn("aclnnReflectionPad2d", "aclnn_reflection_pad2d.h", "ops-math/conversion/mirror_pad", unlisted=F310B)

@@ -5,12 +5,12 @@ from math import prod
 import numpy as np
 
 from onnx2cann.lowering.declare.checks import Checks
-from onnx2cann.lowering.declare.l0 import Chain, Products, Step, Unit
+from onnx2cann.lowering.declare.l0 import CHANNEL_BLOCK, Chain, Products, Step, Unit, in_channel_blocks
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import Int8, Ints, c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
-from onnx2cann.lowering.ops.pooling import BLOCK, Pool, in_blocks, to_blocks
+from onnx2cann.lowering.ops.pooling import Pool
 from onnx2cann.lowering.reference import pooling
 from onnx2cann.lowering.reference.pooling import Windows
 from onnx2cann.lowering.target.chips import A2, A3, F310B, F310P, F910, F950, SINCE_A2
@@ -19,6 +19,8 @@ _AVERAGE = "ops-nn/pooling/avg_pool3_d"
 
 
 class AveragingPool(Pool):
+    """What the pools that average windows share."""
+
     def _means(self, x: Array, with_padding: bool, divisor: int) -> Array:
         divisors = divisor or pooling.divisors(self.axes, with_padding).astype(x.dtype)
         return pooling.sum_pool(x, self.axes) / divisors
@@ -49,11 +51,12 @@ class AvgPool2d(AveragingPool):
         c.dtype(self.x, F16, also={~(F310P | F910): [F32], SINCE_A2: [BF16]})
         c.format([self.x, self.out], "NCHW")
         self._check_windows(c, self.kernel_size, self.strides, self.paddings)
-        c.require(self.x.size, "takes no empty input")
+        c.require(self.x.static_size > 0, "takes no empty input")
         c.require(self.cube_math_type == 0, f"is declared only for cubeMathType 0, got {self.cube_math_type}")
 
     def expand(self, l0: Chain) -> None:
-        x, plane, family = l0.contiguous(self.x), self.x.shape[2:], l0.chip.family
+        x = l0.contiguous(self.x)
+        plane, family = self.x.static_shape[2:], l0.chip.family
         small_kernel = max(self.kernel_size) <= 20 or self.taps <= 255
         if family is F950:
             y = l0.vector("AvgPoolV2", x, out=self.pooled, passes=self.taps)
@@ -63,13 +66,19 @@ class AvgPool2d(AveragingPool):
             y = self._pool_channels_last(l0, x)
         elif max(self.kernel_size) > 255:
             y = l0.vector("AvgPoolV2", x, out=self.pooled, passes=self.taps, unit=Unit.SCALAR)
-        else:  # a convolution with an identity matrix at every tap
-            batch, blocks, height, width, _ = (blocked := in_blocks(self.pooled)).shape
-            products = Products(batch * blocks, height * width, self.taps * BLOCK, BLOCK)
-            y = l0.cube("Pooling", to_blocks(l0, x), out=blocked, products=products)
-            y = y if self.count_include_pad or self.divisor_override else l0.vector("AvgPoolUpdate", y)
-            y = l0.vector("TransData", y, out=self.pooled)
+        else:
+            y = self._pool_on_cube(l0, x)
         l0.view_copy(y, self.out)
+
+    def _pool_on_cube(self, l0: Chain, x: Step) -> Step:
+        """Pools by a convolution with an identity matrix at every tap."""
+        blocked = in_channel_blocks(self.pooled)
+        batch, blocks, height, width, _ = blocked.static_shape
+        products = Products(times=batch * blocks, m=height * width, k=self.taps * CHANNEL_BLOCK, n=CHANNEL_BLOCK)
+        y = l0.cube("Pooling", l0.to_channel_blocks(x), out=blocked, products=products)
+        if not self.count_include_pad and not self.divisor_override:
+            y = l0.vector("AvgPoolUpdate", y)
+        return l0.vector("TransData", y, out=self.pooled)
 
     def simulate(self, x: Array) -> Array:
         return self._means(x, self.count_include_pad, self.divisor_override)
@@ -127,7 +136,8 @@ class GlobalAveragePool(Op):
         return TensorType(self.x.dtype, self.x.shape[:2] + (1,) * (self.x.rank - 2))
 
     def expand(self, l0: Chain) -> None:
-        mean = l0.vector("ReduceMean", l0.contiguous(self.x), out=self.out.type, passes=prod(self.x.shape[2:]))
+        pixels = prod(self.x.static_shape[2:])
+        mean = l0.vector("ReduceMean", l0.contiguous(self.x), out=self.out.type, passes=pixels)
         l0.view_copy(mean, self.out)
 
     def simulate(self, x: Array) -> Array:

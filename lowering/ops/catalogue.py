@@ -1,4 +1,7 @@
-"""Every declared function, by its name."""
+"""Every declared function, by its name.
+
+Importing a module registers its declarations, so each module that has any is listed here.
+"""
 
 from collections.abc import Mapping
 

@@ -53,9 +53,9 @@ class Cast(Op):
         return x  # storing the result converts it
 
     def caveat(self, chip: Chip) -> str | None:
-        types = self.x.dtype, self.dtype
-        if types == (I32, I8) and chip.family in BEFORE_950:
+        conversion = (self.x.dtype, self.dtype)
+        if conversion == (I32, I8) and chip.family in BEFORE_950:
             return "are exact from int32 to int8 only for values between -2048 and 1920 on this chip"
-        if types in ((I64, F32), (F32, I64)) and chip.family is F310P:
+        if conversion in ((I64, F32), (F32, I64)) and chip.family is F310P:
             return "are exact between int64 and float32 only within the range of int32 on this chip"
         return None

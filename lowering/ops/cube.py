@@ -24,7 +24,7 @@ class CubeMath(IntEnum):
 
     @staticmethod
     def choose(dtype: DType, chip: Chip, hf32: bool, op: "type[CubeOp] | None" = None) -> "CubeMath":
-        """The most exact mode that the chip has for `dtype`, in `op` if given, unless `hf32` asks for less."""
+        """Returns the most exact mode that the chip has for `dtype`, in `op` if given, unless `hf32` asks for less."""
         if dtype != F32:
             return CubeMath.KEEP_DTYPE
         if not (op or CubeOp).has_fp32(chip):
@@ -43,10 +43,10 @@ class CubeOp(Op):
     @property
     def mode(self) -> int:
         """The `cube_math_type` that every subclass declares as its last parameter."""
-        return int(vars(self)["cube_math_type"])
+        raise NotImplementedError
 
     def operand_dtype(self, chip: Chip) -> DType:
-        """The type in which the factors reach the cube. HF32 is stored as float32."""
+        """Returns the type in which the factors reach the cube. HF32 is stored as float32."""
         dtype = self.inputs[0].dtype
         if dtype == F32 and (self.mode == CubeMath.USE_FP16 or not self.has_fp32(chip)):
             return F16
@@ -56,7 +56,7 @@ class CubeOp(Op):
         return self.operand_dtype(chip) != F32 or self.mode != CubeMath.KEEP_DTYPE
 
     def check_cube_math(self, c: Checks) -> None:
-        """Float32 with KEEP_DTYPE passes wherever the source lets it, though aclnnConvolution's page excludes it."""
+        """Checks the mode. Float32 with KEEP_DTYPE follows the source, though aclnnConvolution's page excludes it."""
         mode, dtype = self.mode, self.inputs[0].dtype
         c.require(mode in list(CubeMath), f"takes cubeMathType 0 to 3, got {mode}", source=_SOURCE)
         needs_fp32 = mode == CubeMath.USE_HF32 or (dtype == F32 and mode == CubeMath.KEEP_DTYPE)
@@ -64,7 +64,7 @@ class CubeOp(Op):
             c.refuse(f"cannot compute {short_name(dtype)} with cubeMathType {mode} on this chip", source=_SOURCE)
 
     def as_operand(self, chip: Chip, array: Array) -> Array:
-        """A factor as the cube reads it, held in float32."""
+        """Returns a factor as the cube reads it, held in float32."""
         if array.dtype != F32:
             return widened(array)
         if self.operand_dtype(chip) == F16:
@@ -87,7 +87,8 @@ def rounded_to_fp16(array: Array, chip: Chip) -> Array:
 
 
 def rounded_to_hf32(array: Array, chip: Chip) -> Array:
-    """To the nearest, ties away from zero, as the vendor's reference does (ops-nn/conv/conv2d_v2, golden.py)."""
+    """Rounds to the nearest, ties away from zero, like the vendor's reference (ops-nn/conv/conv2d_v2, golden.py)."""
     dropped = _F32_MANTISSA_BITS - chip.hf32_mantissa_bits
-    bits = (array.view(np.uint32) + (1 << (dropped - 1))) >> dropped << dropped
+    half = 1 << (dropped - 1)
+    bits = ((array.view(np.uint32) + half) >> dropped) << dropped
     return np.where(np.isnan(array), array, bits.view(F32))  # the carry would turn some NaNs into numbers

@@ -4,6 +4,7 @@ Only the forms whose operands have one type are declared, and `dtypes` may leave
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import PurePosixPath
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,16 +23,18 @@ CORE_FLOATS = (F16, F32)
 IEEE_FLOATS = (F16, F32, F64)
 COMMON_NUMBERS = (*IEEE_FLOATS, *SIGNED, U8)
 
+MoreDtypes = Mapping[Family, Sequence[DType]]  # the types that only some families take
+
 
 def elementwise(
     source: str,
-    unlisted: Family = NO_FAMILY,
     *,
+    unlisted: Family = NO_FAMILY,
     header: str = "",
     in_place: str | None = "selfRef",
     in_place_unlisted: Family | None = None,
 ) -> Callable[[Declaration], Declaration]:
-    """`aclnn` by the vendor's naming habits.
+    """Declares a function as `aclnn` does, by the vendor's naming habits.
 
     The class X is aclnnX, and its header is named after the folder of its source. Its twin is aclnnInplaceX, whose
     first parameter is called `in_place`; None says that there is no twin.
@@ -39,14 +42,14 @@ def elementwise(
 
     def register(op: Declaration) -> Declaration:
         twin = InPlace(f"aclnnInplace{op.__name__}", in_place, in_place_unlisted) if in_place else None
-        file = f"aclnn_{header or source.rpartition('/')[2]}.h"
+        file = f"aclnn_{header or PurePosixPath(source).name}.h"
         return aclnn(f"aclnn{op.__name__}", file, source, unlisted=unlisted, in_place=twin)(op)
 
     return register
 
 
 def common_shape(tensors: Sequence[Tensor]) -> Shape:
-    """The shape to which all the tensors broadcast."""
+    """Returns the shape to which all the tensors broadcast."""
     shape = tensors[0].shape
     if all(x.rank == 0 or same_shape(x.shape, shape) for x in tensors):
         return shape
@@ -57,10 +60,10 @@ class Elementwise(Op):
     """One kernel over inputs that broadcast."""
 
     dtypes: ClassVar[Sequence[DType]] = IEEE_FLOATS
-    more_dtypes: ClassVar[Mapping[Family, Sequence[DType]]] = {SINCE_A2: [BF16]}
+    more_dtypes: ClassVar[MoreDtypes] = {SINCE_A2: [BF16]}
     lowest_rank: ClassVar[int] = 0
     keeps_format: ClassVar[bool] = False  # whether `out` must have the input's format
-    strided_out: ClassVar[bool] = True  # whether the plain function's page offers it
+    strided_out: ClassVar[bool] = True  # whether the vendor documents a strided `out` for the plain function
     function: ClassVar[np.ufunc]  # the meaning, unless `simulate` is overridden
 
     @property
@@ -97,13 +100,15 @@ class Elementwise(Op):
 
 
 class Unary(Elementwise):
-    """A subclass that takes scalars too declares them, and then `out` again."""
+    """An operator on one tensor. A subclass that takes scalars too declares them, and then `out` again."""
 
     x: Tensor = c_name("self")
     out: Tensor = result()
 
 
 class Binary(Elementwise):
+    """An operator on two tensors."""
+
     x: Tensor = c_name("self")
     other: Tensor
     out: Tensor = result()

@@ -8,6 +8,7 @@ from onnx2cann.lowering.declare.l0 import Chain, Unit
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
+from onnx2cann.lowering.ir.sizes import always_equal
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.reference.grid_sample import Mode, Padding, grid_sample
 from onnx2cann.lowering.target.chips import F310B, F310P, F950, SINCE_A2, Chip
@@ -16,6 +17,8 @@ _SAMPLES_AN_AXIS = {Mode.NEAREST: 1, Mode.LINEAR: 2, Mode.CUBIC: 4}
 
 
 class GridSampler(Op):
+    """What the 2D and the 3D sampler share."""
+
     x: Tensor = c_name("input")
     grid: Tensor
     interpolation_mode: int
@@ -33,9 +36,10 @@ class GridSampler(Op):
         c.require(0 <= mode <= self.last_mode, f"takes an interpolationMode of 0 to {self.last_mode}, got {mode}")
         c.require(0 <= padding <= max(Padding), f"takes a paddingMode of 0 to {max(Padding)}, got {padding}")
         c.rank([self.x, self.grid, self.out], self.spatial + 2, self.spatial + 2)
-        c.require(self.x.shape[0] == self.grid.shape[0], "needs one batch size for 'input' and 'grid'")
-        c.require(0 < math.prod(self.x.shape[2:]) < 2**31 - 1, "needs 1 to 2^31 - 2 samples in each input channel")
-        c.require(self.grid.shape[-1] == self.spatial, f"needs {self.spatial} coordinates for each point of 'grid'")
+        shape, grid_shape = self.x.static_shape, self.grid.static_shape
+        c.require(shape[0] == grid_shape[0], "needs one batch size for 'input' and 'grid'")
+        c.require(0 < math.prod(shape[2:]) < 2**31 - 1, "needs 1 to 2^31 - 2 samples in each input channel")
+        c.require(grid_shape[-1] == self.spatial, f"needs {self.spatial} coordinates for each point of 'grid'")
         c.require(mode != Mode.CUBIC or self.runs_on_ai_core(c.chip), "has no bicubic kernel for this type and chip")
 
     def infer(self) -> TensorType:
@@ -72,9 +76,11 @@ class GridSampler2D(GridSampler):
     def runs_on_ai_core(self, chip: Chip) -> bool:
         if chip.family not in F310B | F310P:
             return super().runs_on_ai_core(chip)
-        slides = self.x.shape[1] == 32 and self.x.dtype == (F32 if chip.family is F310P else F16)
-        fits = chip.family is F310P and self.x.dtype != F64 and math.prod(self.x.shape[1:]) < 20480
-        return (slides or fits) and (self.interpolation_mode, self.padding_mode) == (Mode.LINEAR, Padding.ZEROS)
+        sliding_dtype = F32 if chip.family is F310P else F16
+        has_sliding_kernel = always_equal(self.x.shape[1], 32) and self.x.dtype == sliding_dtype
+        fits_on_core = chip.family is F310P and self.x.dtype != F64 and math.prod(self.x.shape[1:]) < 20480
+        has_default_modes = self.interpolation_mode == Mode.LINEAR and self.padding_mode == Padding.ZEROS
+        return (has_sliding_kernel or fits_on_core) and has_default_modes
 
 
 @aclnn("aclnnGridSampler3D", "aclnn_grid_sampler3d.h", "ops-cv/image/grid_sample", unlisted=F310B | F310P)

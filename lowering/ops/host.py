@@ -1,4 +1,4 @@
-"""The steps that the host takes between calls: it keeps the run-time sizes, and decides branches and loops."""
+"""What the host does between aclnn calls: it keeps the run-time sizes, and decides branches and loops."""
 
 from collections.abc import Callable
 from typing import ClassVar
@@ -20,10 +20,12 @@ SIZE_TYPES = (BOOL, I32, I64)
 
 
 def host(header: str = "host_steps.h") -> Callable[[Declaration], Declaration]:
-    """Declares the class X as the step host.X, which the emitted project's `header` has as the function host::X."""
+    """Declares the class X as the call host.X, which the emitted project's `header` has as the function host::X."""
 
     def register(op: Declaration) -> Declaration:
-        name, op.source, op.in_place_api = f"host.{op.__name__}", "a host step", None
+        name = f"host.{op.__name__}"
+        op.source = "a host step"
+        op.in_place_api = None
         op.plain_api = APIS[name] = Api(name, header, tuple(op.parameters.values()), NO_FAMILY, op)
         return op
 
@@ -31,7 +33,7 @@ def host(header: str = "host_steps.h") -> Callable[[Declaration], Declaration]:
 
 
 class HostOp(Op):
-    """It launches no kernel. One that touches a tensor first waits for the device, and needs that tensor dense."""
+    """A call that runs on the host. If it touches a tensor, it first waits for the device, and needs it dense."""
 
     def check(self, c: Checks) -> None:
         c.contiguous(*self.inputs)
@@ -45,7 +47,7 @@ class HostOp(Op):
 
 
 class Bookkeeping(HostOp):
-    """A step without results, which acts on the sizes alone."""
+    """A host call without results, which acts on the sizes alone."""
 
     has_effect: ClassVar[bool] = True  # other than setting its variables
 
@@ -53,7 +55,7 @@ class Bookkeeping(HostOp):
         return ()
 
     def act(self, values: Values, view: Callable[[Tensor], Array]) -> None:
-        pass
+        """Does what the call does to the sizes of one run."""
 
 
 class Assignment(Bookkeeping, DefinesSizes):
@@ -89,7 +91,7 @@ class Read(Assignment):
 
 @host()
 class Set(Assignment):
-    """All the values are computed before any variable changes."""
+    """Sets variables. All the values are computed before any variable changes."""
 
     values: SizeArray
 
@@ -133,21 +135,21 @@ class Require(Bookkeeping):
 
 
 class Block(Bookkeeping):
-    """The calls up to its End run only if the condition is positive."""
+    """The start of a block. The calls up to its End run only if the condition is positive."""
 
     condition: Size
 
 
 @host()
 class If(Block):
-    pass
+    """Runs its block once, or not at all."""
 
 
 @host()
 class While(Block):
-    pass
+    """Runs its block for as long as the condition is positive."""
 
 
 @host()
 class End(Bookkeeping):
-    pass
+    """Closes the innermost open block."""

@@ -12,21 +12,24 @@ from onnx2cann.lowering.declare.op import InPlace, Op, aclnn
 from onnx2cann.lowering.declare.parameters import Tensors, c_name, result, updated
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I32, I64, INTEGERS, U16
 from onnx2cann.lowering.ir.refusal import KernelFault
+from onnx2cann.lowering.ir.sizes import StaticShape, same_shape
 from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor, TensorType
 from onnx2cann.lowering.ops.assembly import MOVABLE, check_dim, off_axis, with_lengths
 from onnx2cann.lowering.target.chips import A2, A3, F310B, F310P, F950, SINCE_A2
 
 
 def in_range(index: Array, length: int, lowest: int = 0) -> Array:
-    """The device does not check indices, and reads or writes stray memory; the simulator stops."""
-    for extreme in (index.min(), index.max()) if index.size else ():
+    """Returns `index` after checking it. The device checks nothing and touches stray memory; the simulator stops."""
+    if index.size == 0:
+        return index
+    for extreme in (index.min(), index.max()):
         if not lowest <= extreme < length:
             raise KernelFault(f"the index {extreme} is out of range for an axis of length {length}")
     return index
 
 
 def _places_along(dim: int, index: Array) -> tuple[Array, ...]:
-    """The coordinates of each element of `index`, with its value in place of the one along `dim`."""
+    """Returns the coordinates of each element of `index`, with its value in place of the one along `dim`."""
     places: list[Array] = list(np.indices(index.shape, sparse=True))
     places[dim] = index
     return tuple(places)
@@ -71,7 +74,8 @@ class GatherV2(GatherAlongDim):
         return TensorType(self.x.dtype, with_lengths(self.x.shape, self.dim, *self.index.shape))
 
     def expand(self, l0: Chain) -> None:
-        run = prod(self.x.shape[self.dim :][1:])  # along the last axis it moves one element at a time
+        dim = self.dim % self.x.rank
+        run = prod(self.x.static_shape[dim + 1 :])  # along the last axis it moves one element at a time
         l0.view_copy(l0.vector("GatherV2", *map(l0.contiguous, self.inputs), out=self.out.type, run=run), self.out)
 
     def simulate(self, x: Array, index: Array) -> Array:
@@ -87,7 +91,8 @@ class Gather(GatherAlongDim):
         c.dtype(self.index, I32, I64)
         c.same_dtype(self.x, self.out)
         _check_index_fits(c, self.x, self.dim, self.index)
-        c.require(self.x.shape[self.dim] or not self.index.size, "cannot pick from an axis of length 0")
+        can_pick = self.x.static_shape[self.dim] > 0 or self.index.static_size == 0
+        c.require(can_pick, "cannot pick from an axis of length 0")
 
     def infer(self) -> TensorType:
         return TensorType(self.x.dtype, self.index.shape)
@@ -99,9 +104,9 @@ class Gather(GatherAlongDim):
         def swapped(step: Step) -> Step:
             if dim == self.x.rank - 1 or l0.chip.family is F950:
                 return step
-            dtype, shape = step.type
-            turned = (*shape[:dim], shape[-1], *shape[dim + 1 : -1], shape[dim])
-            return l0.vector("Transpose", step, out=TensorType(dtype, turned))
+            shape = list(step.type.shape)
+            shape[dim], shape[-1] = shape[-1], shape[dim]
+            return l0.vector("Transpose", step, out=TensorType(step.type.dtype, tuple(shape)))
 
         x, index = swapped(l0.contiguous(self.x)), swapped(l0.contiguous(self.index))
         picked = l0.vector("GatherElements", x, index, out=TensorType(self.x.dtype, index.type.shape))
@@ -109,9 +114,11 @@ class Gather(GatherAlongDim):
 
     def simulate(self, x: Array, index: Array) -> Array:
         length = x.shape[self.dim]
-        row = in_range(index, length, -length).swapaxes(0, self.dim).reshape(index.shape[self.dim], -1)
-        if off_axis(x.shape, self.dim) == off_axis(index.shape, self.dim) and (row == row[:, :1]).all():
-            return x.take(row[:, 0], self.dim)  # whole rows, as a detector picks its best boxes
+        in_range(index, length, lowest=-length)
+        by_slice = index.swapaxes(0, self.dim).reshape(index.shape[self.dim], -1)
+        covers_slices = off_axis(x.shape, self.dim) == off_axis(index.shape, self.dim)
+        if covers_slices and (by_slice == by_slice[:, :1]).all():
+            return x.take(by_slice[:, 0], self.dim)  # whole slices, as a detector picks its best boxes
         return x[_places_along(self.dim, index)]
 
 
@@ -123,7 +130,7 @@ def _check_coordinates(c: Checks, x: Tensor, indices: Tensors) -> None:
     c.same_shape(*indices)
 
 
-def _coordinates(indices: Sequence[Array], shape: Shape) -> tuple[Array, ...]:
+def _coordinates(indices: Sequence[Array], shape: StaticShape) -> tuple[Array, ...]:
     return tuple(in_range(index, length) for index, length in zip(indices, shape))
 
 
@@ -179,9 +186,11 @@ class IndexPut(Op):
         if max(x.rank for x in self.inputs) > 4:
             c.contiguous(self.x)
         shape = self.indices[0].shape + self.x.shape[len(self.indices) :]
-        c.require(self.values.shape == shape, f"needs 'values' of shape {list(shape)}, got {self.values.type}")
+        fits = same_shape(self.values.shape, shape)
+        c.require(fits, f"needs 'values' of shape {list(shape)}, got {self.values.type}")
         limit = self.MAX_INDICES.get(self.x.rank, 60_000_000)
-        c.require(self.indices[0].size <= limit, f"takes at most {limit} indices, got {self.indices[0].size}")
+        count = self.indices[0].static_size
+        c.require(count <= limit, f"takes at most {limit} indices, got {count}")
 
     def simulate(self, x: Array, indices: list[Array], values: Array) -> Array:
         return _scattered(x, _coordinates(indices, x.shape), values, np.add if self.accumulate else None)
@@ -205,11 +214,8 @@ class Scatter(Op):
     out: Tensor = result()
 
     kernel = "ScatterElements"
-    REDUCTIONS: ClassVar[tuple[np.ufunc | None, ...]] = (
-        None,
-        np.add,
-        np.multiply,
-    )  # by code; the others are experimental
+    # What each value of `reduce` means. The vendor's other values are experimental.
+    REDUCTIONS: ClassVar[tuple[np.ufunc | None, ...]] = (None, np.add, np.multiply)
 
     def check(self, c: Checks) -> None:
         c.dtype(self.x, *MOVABLE, also={SINCE_A2: [BF16]})
@@ -222,4 +228,5 @@ class Scatter(Op):
 
     def simulate(self, x: Array, index: Array, src: Array) -> Array:
         places = _places_along(self.dim, in_range(index, x.shape[self.dim]))
-        return _scattered(x, places, src[tuple(map(slice, index.shape))], self.REDUCTIONS[self.reduce])
+        used = src[tuple(slice(length) for length in index.shape)]
+        return _scattered(x, places, used, self.REDUCTIONS[self.reduce])

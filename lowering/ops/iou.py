@@ -32,7 +32,9 @@ class Iou(Op):
         c.require(self.mode in ("iou", "iof"), f"takes the mode iou or iof, got '{self.mode}'")
         c.require(self.eps >= 0, f"needs an eps of 0 or more, got {self.eps}")
         c.rank([self.b_boxes, self.gt_boxes, self.overlap], 2, 2)
-        c.require(self.b_boxes.shape[1] == self.gt_boxes.shape[1] == 4, "needs 4 coordinates for each box")
+        c.require(
+            self.b_boxes.static_shape[1] == self.gt_boxes.static_shape[1] == 4, "needs 4 coordinates for each box"
+        )
         if self.aligned:
             c.same_shape(self.b_boxes, self.gt_boxes)
 
@@ -40,19 +42,26 @@ class Iou(Op):
         return TensorType(self.b_boxes.dtype, (self.b_boxes.shape[0], 1 if self.aligned else self.gt_boxes.shape[0]))
 
     def expand(self, l0: Chain) -> None:
-        def turned(x: Step) -> Step:
+        def transposed(x: Step) -> Step:
             return l0.vector("Transpose", x, out=TensorType(x.type.dtype, x.type.shape[::-1]))
 
-        boxes, (dtype, shape) = [l0.contiguous(x) for x in self.inputs], self.overlap.type
+        boxes = [l0.contiguous(x) for x in self.inputs]
         if self.aligned:
-            y = l0.vector("IouV2", *map(turned, boxes), out=self.overlap.type, passes=22)
+            y = l0.vector("IouV2", *map(transposed, boxes), out=self.overlap.type, passes=22)
         else:
-            y = turned(l0.vector("IouV2", *boxes, out=TensorType(dtype, shape[::-1]), passes=12))
+            by_columns = TensorType(self.overlap.dtype, self.overlap.shape[::-1])
+            y = transposed(l0.vector("IouV2", *boxes, out=by_columns, passes=12))
         l0.view_copy(y, self.overlap)
 
     def simulate(self, b_boxes: Array, gt_boxes: Array) -> Array:
-        one, other = b_boxes.T[:, :, None], gt_boxes.T[:, :, None] if self.aligned else gt_boxes.T[:, None]
-        sides = np.maximum(np.minimum(one[2:], other[2:]) + self.eps - np.maximum(one[:2], other[:2]), 0)
-        shared = sides[0] * sides[1]
-        area, other_area = ((box[2:] - box[:2] + self.eps).prod(axis=0) for box in (one, other))
-        return np.asarray(shared / (area + other_area - shared if self.mode == "iou" else other_area))
+        # With the coordinates first, the other two axes broadcast to those of the result.
+        one = b_boxes.T[:, :, None]
+        other = gt_boxes.T[:, :, None] if self.aligned else gt_boxes.T[:, None]
+        low, high = one[:2], one[2:]
+        other_low, other_high = other[:2], other[2:]
+        width, height = np.maximum(np.minimum(high, other_high) + self.eps - np.maximum(low, other_low), 0)
+        shared = width * height
+        area = (high - low + self.eps).prod(axis=0)
+        other_area = (other_high - other_low + self.eps).prod(axis=0)
+        divisor = area + other_area - shared if self.mode == "iou" else other_area
+        return np.asarray(shared / divisor)

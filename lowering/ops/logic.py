@@ -1,5 +1,7 @@
 """Comparisons, logic, bitwise operators and selection."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from onnx2cann.lowering.declare.checks import Checks
@@ -12,6 +14,7 @@ from onnx2cann.lowering.ops.elementwise import (
     IEEE_FLOATS,
     Binary,
     Elementwise,
+    MoreDtypes,
     Unary,
     common_shape,
     elementwise,
@@ -22,110 +25,128 @@ _EVERY_TYPE = (*IEEE_FLOATS, *INTEGERS, BOOL)
 
 
 class _Comparison(Binary):
-    """The in-place twins are left out: they store the truth values in the operands' type."""
+    """A comparison. Its in-place twin is left out, because it would store the truth values in the operands' type."""
 
     def infer(self) -> TensorType:
         return TensorType(BOOL, common_shape(self.inputs))
 
 
-@elementwise("ops-math/math/equal", BOTH_310, header="eq_tensor", in_place=None)
+@elementwise("ops-math/math/equal", unlisted=BOTH_310, header="eq_tensor", in_place=None)
 class EqTensor(_Comparison):
     """x == other."""
 
-    dtypes, more_dtypes = (*COMMON_NUMBERS, BOOL), {SINCE_A2: [BF16], F910: [U32, U64], F950: [U64]}
-    kernel, function = "Equal", np.equal
+    dtypes = (*COMMON_NUMBERS, BOOL)
+    more_dtypes: ClassVar[MoreDtypes] = {SINCE_A2: [BF16], F910: [U32, U64], F950: [U64]}
+    kernel = "Equal"
+    function = np.equal
 
 
-@elementwise("ops-math/math/not_equal", BOTH_310, header="ne_tensor", in_place=None)
+@elementwise("ops-math/math/not_equal", unlisted=BOTH_310, header="ne_tensor", in_place=None)
 class NeTensor(_Comparison):
     """x != other."""
 
-    dtypes, more_dtypes = (*COMMON_NUMBERS, BOOL), {SINCE_A2: [BF16], F950: [U64]}
-    kernel, function = "NotEqual", np.not_equal
+    dtypes = (*COMMON_NUMBERS, BOOL)
+    more_dtypes: ClassVar[MoreDtypes] = {SINCE_A2: [BF16], F950: [U64]}
+    kernel = "NotEqual"
+    function = np.not_equal
 
 
-@elementwise("ops-math/math/less", F310P, header="lt_tensor", in_place=None)
+@elementwise("ops-math/math/less", unlisted=F310P, header="lt_tensor", in_place=None)
 class LtTensor(_Comparison):
     """x < other."""
 
     dtypes = _EVERY_TYPE
-    kernel, function = "Less", np.less
+    kernel = "Less"
+    function = np.less
 
 
-@elementwise("ops-math/math/greater", F310B, header="gt_tensor", in_place=None)
+@elementwise("ops-math/math/greater", unlisted=F310B, header="gt_tensor", in_place=None)
 class GtTensor(_Comparison):
     """x > other."""
 
     dtypes = _EVERY_TYPE
-    kernel, function = "Greater", np.greater
+    kernel = "Greater"
+    function = np.greater
 
 
-@elementwise("ops-math/math/greater_equal", F310B, header="ge_tensor", in_place=None)
+@elementwise("ops-math/math/greater_equal", unlisted=F310B, header="ge_tensor", in_place=None)
 class GeTensor(_Comparison):
     """x >= other."""
 
     dtypes = (*IEEE_FLOATS, *INTEGERS)
-    kernel, function = "GreaterEqual", np.greater_equal
+    kernel = "GreaterEqual"
+    function = np.greater_equal
 
 
-@elementwise("ops-math/math/logical_not", F310B)
+@elementwise("ops-math/math/logical_not", unlisted=F310B)
 class LogicalNot(Unary):
     """not x."""
 
-    dtypes, more_dtypes = (BOOL,), {}
+    dtypes = (BOOL,)
+    more_dtypes: ClassVar[MoreDtypes] = {}
     function = np.logical_not
 
 
-@elementwise("ops-math/math/logical_and", F310B)
+@elementwise("ops-math/math/logical_and", unlisted=F310B)
 class LogicalAnd(Binary):
     """x and other."""
 
-    dtypes, more_dtypes = (BOOL,), {}
+    dtypes = (BOOL,)
+    more_dtypes: ClassVar[MoreDtypes] = {}
     function = np.logical_and
 
 
-@elementwise("ops-math/math/logical_or", F310B)
+@elementwise("ops-math/math/logical_or", unlisted=F310B)
 class LogicalOr(Binary):
     """x or other."""
 
-    dtypes, more_dtypes = (BOOL,), {}
+    dtypes = (BOOL,)
+    more_dtypes: ClassVar[MoreDtypes] = {}
     function = np.logical_or
 
 
-@elementwise("ops-math/math/bitwise_not", F310B, in_place=None)
+@elementwise("ops-math/math/bitwise_not", unlisted=F310B, in_place=None)
 class BitwiseNot(Unary):
     """~x."""
 
-    dtypes, more_dtypes = (*SIGNED, U8), {F950: [U16, U32, U64]}
+    dtypes = (*SIGNED, U8)
+    more_dtypes: ClassVar[MoreDtypes] = {F950: [U16, U32, U64]}
     strided_out = False
-    kernel, function = "Invert", np.invert
+    kernel = "Invert"
+    function = np.invert
 
 
-@elementwise("ops-math/math/bitwise_and", F310B, header="bitwise_and_tensor", in_place_unlisted=BOTH_310)
+@elementwise("ops-math/math/bitwise_and", unlisted=F310B, header="bitwise_and_tensor", in_place_unlisted=BOTH_310)
 class BitwiseAndTensor(Binary):
     """x & other."""
 
-    dtypes, more_dtypes = (*SIGNED, U8, U16), {}
-    kernel, function = "BitwiseAnd", np.bitwise_and
+    dtypes = (*SIGNED, U8, U16)
+    more_dtypes: ClassVar[MoreDtypes] = {}
+    kernel = "BitwiseAnd"
+    function = np.bitwise_and
 
 
-@elementwise("ops-math/math/bitwise_or", F310B, header="bitwise_or_tensor")
+@elementwise("ops-math/math/bitwise_or", unlisted=F310B, header="bitwise_or_tensor")
 class BitwiseOrTensor(Binary):
     """x | other."""
 
-    dtypes, more_dtypes = INTEGERS, {}
-    kernel, function = "BitwiseOr", np.bitwise_or
+    dtypes = INTEGERS
+    more_dtypes: ClassVar[MoreDtypes] = {}
+    kernel = "BitwiseOr"
+    function = np.bitwise_or
 
 
-@elementwise("ops-math/math/bitwise_xor", F310B, header="bitwise_xor_tensor")
+@elementwise("ops-math/math/bitwise_xor", unlisted=F310B, header="bitwise_xor_tensor")
 class BitwiseXorTensor(Binary):
     """x ^ other."""
 
-    dtypes, more_dtypes = (*SIGNED, U8), {F950: [U16, U32, U64]}
-    kernel, function = "BitwiseXor", np.bitwise_xor
+    dtypes = (*SIGNED, U8)
+    more_dtypes: ClassVar[MoreDtypes] = {F950: [U16, U32, U64]}
+    kernel = "BitwiseXor"
+    function = np.bitwise_xor
 
 
-@elementwise("ops-math/math/select", F310B, header="s_where", in_place=None)
+@elementwise("ops-math/math/select", unlisted=F310B, header="s_where", in_place=None)
 class SWhere(Elementwise):
     """x where `condition` holds, and `other` elsewhere."""
 
@@ -135,7 +156,8 @@ class SWhere(Elementwise):
     out: Tensor = result()
 
     dtypes = _EVERY_TYPE
-    kernel, moves_only = "SelectV2", True
+    kernel = "SelectV2"
+    moves_only = True
 
     @property
     def operands(self) -> list[Tensor]:

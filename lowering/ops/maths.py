@@ -3,12 +3,22 @@
 The vendor takes integers for most of them too, and returns floats; only the forms that keep the type are declared.
 """
 
+from typing import ClassVar
+
 import numpy as np
 
 from onnx2cann.lowering.declare.parameters import c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F64, I8, I32, I64
 from onnx2cann.lowering.ir.tensor import Array, Tensor
-from onnx2cann.lowering.ops.elementwise import BOTH_310, COMMON_NUMBERS, CORE_FLOATS, IEEE_FLOATS, Unary, elementwise
+from onnx2cann.lowering.ops.elementwise import (
+    BOTH_310,
+    COMMON_NUMBERS,
+    CORE_FLOATS,
+    IEEE_FLOATS,
+    MoreDtypes,
+    Unary,
+    elementwise,
+)
 from onnx2cann.lowering.reference.special import erf
 from onnx2cann.lowering.target.chips import BEFORE_950, F310B, F310P, F910, F950, SINCE_A2
 
@@ -18,7 +28,7 @@ class _UnaryOfInput(Unary):
     out: Tensor = result()
 
 
-@elementwise("ops-math/math/abs", F310B, in_place=None)
+@elementwise("ops-math/math/abs", unlisted=F310B, in_place=None)
 class Abs(Unary):
     """|x|."""
 
@@ -27,7 +37,7 @@ class Abs(Unary):
     function = np.abs
 
 
-@elementwise("ops-math/math/neg", F310P)
+@elementwise("ops-math/math/neg", unlisted=F310P)
 class Neg(Unary):
     """-x."""
 
@@ -35,7 +45,7 @@ class Neg(Unary):
     function = np.negative
 
 
-@elementwise("ops-math/math/sign", BOTH_310 | F910, in_place=None)
+@elementwise("ops-math/math/sign", unlisted=BOTH_310 | F910, in_place=None)
 class Sign(Unary):
     """1 for positive elements, -1 for negative ones, and otherwise 0."""
 
@@ -49,28 +59,29 @@ class Sign(Unary):
         return np.subtract(x > 0, x < 0, dtype=I8)
 
 
-@elementwise("ops-math/math/floor", BOTH_310)
+@elementwise("ops-math/math/floor", unlisted=BOTH_310)
 class Floor(Unary):
     """Rounds down."""
 
     function = np.floor
 
 
-@elementwise("ops-math/math/ceil", F310B)
+@elementwise("ops-math/math/ceil", unlisted=F310B)
 class Ceil(Unary):
     """Rounds up."""
 
     function = np.ceil
 
 
-@elementwise("ops-math/math/round", BOTH_310)
+@elementwise("ops-math/math/round", unlisted=BOTH_310)
 class Round(Unary):
     """Rounds to the nearest whole number, and halves to the even one."""
 
-    kernel, function = "RoundDecimals", np.rint
+    kernel = "RoundDecimals"
+    function = np.rint
 
 
-@elementwise("ops-math/math/reciprocal", F310B)
+@elementwise("ops-math/math/reciprocal", unlisted=F310B)
 class Reciprocal(Unary):
     """1 / x."""
 
@@ -78,44 +89,47 @@ class Reciprocal(Unary):
     function = np.reciprocal
 
 
-@elementwise("ops-math/math/sqrt", BOTH_310, in_place="self")
+@elementwise("ops-math/math/sqrt", unlisted=BOTH_310, in_place="self")
 class Sqrt(Unary):
     """The square root."""
 
     function = np.sqrt
 
 
-@elementwise("ops-math/math/exp", BOTH_310 | F910)
+@elementwise("ops-math/math/exp", unlisted=BOTH_310 | F910)
 class Exp(Unary):
     """e to the power of x."""
 
     function = np.exp
 
 
-@elementwise("ops-math/math/log", BOTH_310 | F910)
+@elementwise("ops-math/math/log", unlisted=BOTH_310 | F910)
 class Log(Unary):
     """The natural logarithm."""
 
-    lowest_rank, strided_out = 1, False
+    lowest_rank = 1
+    strided_out = False
     function = np.log
 
 
-@elementwise("ops-math/math/expm1", F310B)
+@elementwise("ops-math/math/expm1", unlisted=F310B)
 class Expm1(Unary):
     """exp(x) - 1, accurate near 0."""
 
     dtypes = CORE_FLOATS
-    passes, function = 8, np.expm1
+    passes = 8
+    function = np.expm1
 
 
-@elementwise("ops-math/math/log1p", F310B)
+@elementwise("ops-math/math/log1p", unlisted=F310B)
 class Log1p(Unary):
     """log(1 + x), accurate near 0."""
 
-    passes, function = 8, np.log1p
+    passes = 8
+    function = np.log1p
 
 
-@elementwise("ops-math/math/erf", BOTH_310)
+@elementwise("ops-math/math/erf", unlisted=BOTH_310)
 class Erf(Unary):
     """The error function."""
 
@@ -125,88 +139,101 @@ class Erf(Unary):
         return erf(x)
 
 
-@elementwise("ops-math/math/tanh", BOTH_310)
+@elementwise("ops-math/math/tanh", unlisted=BOTH_310)
 class Tanh(Unary):
     """The hyperbolic tangent."""
 
     dtypes = CORE_FLOATS
     keeps_format = True
-    passes, function = 6, np.tanh
+    passes = 6
+    function = np.tanh
 
 
 @elementwise("ops-math/math/sin")
 class Sin(Unary):
     """The sine."""
 
-    passes, function = 16, np.sin
+    passes = 16
+    function = np.sin
 
 
-@elementwise("ops-math/math/cos", F950, in_place="inputRef")
+@elementwise("ops-math/math/cos", unlisted=F950, in_place="inputRef")
 class Cos(_UnaryOfInput):
     """The cosine."""
 
-    passes, function = 16, np.cos
+    passes = 16
+    function = np.cos
 
 
-@elementwise("ops-math/math/tan", F310B | F950)
+@elementwise("ops-math/math/tan", unlisted=F310B | F950)
 class Tan(Unary):
     """The tangent."""
 
-    passes, function = 24, np.tan
+    passes = 24
+    function = np.tan
 
 
-@elementwise("ops-math/math/asin", F310B)
+@elementwise("ops-math/math/asin", unlisted=F310B)
 class Asin(Unary):
     """The inverse sine."""
 
-    passes, function = 24, np.arcsin
+    passes = 24
+    function = np.arcsin
 
 
-@elementwise("ops-math/math/acos", F310B | F950, in_place="inputRef")
+@elementwise("ops-math/math/acos", unlisted=F310B | F950, in_place="inputRef")
 class Acos(_UnaryOfInput):
     """The inverse cosine."""
 
-    passes, function = 24, np.arccos
+    passes = 24
+    function = np.arccos
 
 
-@elementwise("ops-math/math/atan", F310B, in_place="inputRef")
+@elementwise("ops-math/math/atan", unlisted=F310B, in_place="inputRef")
 class Atan(_UnaryOfInput):
     """The inverse tangent."""
 
-    dtypes, more_dtypes = CORE_FLOATS, {BEFORE_950: [F64], SINCE_A2: [BF16]}
-    passes, function = 24, np.arctan
+    dtypes = CORE_FLOATS
+    more_dtypes: ClassVar[MoreDtypes] = {BEFORE_950: [F64], SINCE_A2: [BF16]}
+    passes = 24
+    function = np.arctan
 
 
-@elementwise("ops-math/math/sinh", F310B | F950)
+@elementwise("ops-math/math/sinh", unlisted=F310B | F950)
 class Sinh(Unary):
     """The hyperbolic sine."""
 
-    passes, function = 6, np.sinh
+    passes = 6
+    function = np.sinh
 
 
-@elementwise("ops-math/math/cosh", F310B | F950)
+@elementwise("ops-math/math/cosh", unlisted=F310B | F950)
 class Cosh(Unary):
     """The hyperbolic cosine."""
 
-    passes, function = 6, np.cosh
+    passes = 6
+    function = np.cosh
 
 
-@elementwise("ops-math/math/asinh", F310B | F950, in_place="inputRef")
+@elementwise("ops-math/math/asinh", unlisted=F310B | F950, in_place="inputRef")
 class Asinh(_UnaryOfInput):
     """The inverse hyperbolic sine."""
 
-    passes, function = 8, np.arcsinh
+    passes = 8
+    function = np.arcsinh
 
 
-@elementwise("ops-math/math/acosh", F310B | F950)
+@elementwise("ops-math/math/acosh", unlisted=F310B | F950)
 class Acosh(Unary):
     """The inverse hyperbolic cosine."""
 
-    passes, function = 8, np.arccosh
+    passes = 8
+    function = np.arccosh
 
 
-@elementwise("ops-math/math/atanh", F310B | F950, in_place="inputRef")
+@elementwise("ops-math/math/atanh", unlisted=F310B | F950, in_place="inputRef")
 class Atanh(_UnaryOfInput):
     """The inverse hyperbolic tangent."""
 
-    passes, function = 6, np.arctanh
+    passes = 6
+    function = np.arctanh

@@ -10,6 +10,7 @@ from onnx2cann.lowering.declare.l0 import Chain, Operand, Products, Step
 from onnx2cann.lowering.declare.op import aclnn
 from onnx2cann.lowering.declare.parameters import Int8, Scalar, c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, DType, short_name, widened
+from onnx2cann.lowering.ir.sizes import always_equal
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType, broadcast_shapes
 from onnx2cann.lowering.ops.cube import CubeMath, CubeOp
 from onnx2cann.lowering.target.chips import F310B, SINCE_A2, Chip
@@ -19,6 +20,8 @@ NEGLIGIBLE_FACTOR = float(np.finfo(F32).eps)  # aclnnAddmm takes an alpha or a b
 
 
 class MatrixProduct(CubeOp):
+    """What the matrix products share."""
+
     @staticmethod
     def has_fp32(chip: Chip) -> bool:
         """The 310B's cube has float32, but only convolutions use it (ops-nn/matmul/common, matmul_util.cpp)."""
@@ -39,6 +42,10 @@ class Matmul(MatrixProduct):
     out: Tensor = result()
     cube_math_type: Int8
 
+    @property
+    def mode(self) -> int:
+        return self.cube_math_type
+
     def check(self, c: Checks) -> None:
         c.dtype([self.x, self.mat2, self.out], F16, F32, also={SINCE_A2: [BF16]})
         c.same_dtype(self.x, self.mat2)
@@ -52,7 +59,7 @@ class Matmul(MatrixProduct):
 
     @property
     def is_dot(self) -> bool:
-        """Two vectors have a kernel of their own, which ignores cubeMathType."""
+        """Whether both factors are vectors. These have a kernel of their own, which ignores cubeMathType."""
         return self.x.rank == self.mat2.rank == 1
 
     def operand_dtype(self, chip: Chip) -> DType:
@@ -63,7 +70,7 @@ class Matmul(MatrixProduct):
 
     def expand(self, l0: Chain) -> None:
         if self.is_dot:
-            y = l0.vector("Dot", *map(l0.contiguous, self.inputs), out=self.out.type, passes=2 * self.x.size)
+            y = l0.vector("Dot", *map(l0.contiguous, self.inputs), out=self.out.type, passes=2 * self.x.static_size)
         else:
             y = _multiply(l0, self, self.x, self.mat2)
         l0.view_copy(y, self.out)
@@ -84,6 +91,10 @@ class Addmm(MatrixProduct):
     out: Tensor = result()
     cube_math_type: Int8
 
+    @property
+    def mode(self) -> int:
+        return self.cube_math_type
+
     def check(self, c: Checks) -> None:
         c.dtype([self.mat1, self.mat2, self.addend, self.out], F16, F32, also={SINCE_A2: [BF16]})
         c.same_dtype(self.mat1, self.mat2, self.addend)
@@ -91,7 +102,8 @@ class Addmm(MatrixProduct):
         c.rank([self.mat1, self.mat2], 2, 2)
         _check_product(c, self.mat1, self.mat2)
         c.rank(self.addend, 1, 2)
-        fits = all(n in (1, full) for n, full in zip(self.addend.shape[::-1], self.infer().shape[::-1]))
+        lengths = zip(reversed(self.addend.static_shape), reversed(self.infer().static_shape))
+        fits = all(length in (1, needed) for length, needed in lengths)
         c.require(fits, f"cannot broadcast 'self', {self.addend.type}, to the product, {self.infer()}")
         c.contiguous(self.out)
 
@@ -99,18 +111,21 @@ class Addmm(MatrixProduct):
         return product_type(self.mat1, self.mat2)
 
     def expand(self, l0: Chain) -> None:
-        """An unscaled row is the kernel's own bias; anything else is added by the vector unit."""
-        addend, columns = l0.contiguous(self.addend), self.out.shape[1]
-        if self.alpha == self.beta == 1 and self.addend.shape in ((columns,), (1, columns)):
+        addend = l0.contiguous(self.addend)
+        _, columns = self.out.static_shape
+        is_row = self.addend.static_shape in ((columns,), (1, columns))
+        if is_row and self.alpha == self.beta == 1:  # the kernel takes it as its own bias
             y = _multiply(l0, self, self.mat1, self.mat2, addend)
         else:
-            addend = addend if self.beta == 1 else l0.vector("Muls", addend)
-            y = l0.vector("Add" if self.alpha == 1 else "Axpy", _multiply(l0, self, self.mat1, self.mat2), addend)
+            if self.beta != 1:
+                addend = l0.vector("Muls", addend)
+            product = _multiply(l0, self, self.mat1, self.mat2)
+            y = l0.vector("Add" if self.alpha == 1 else "Axpy", product, addend)
         l0.view_copy(y, self.out)
 
     def simulate(self, addend: Array, mat1: Array, mat2: Array) -> Array:
         if abs(self.alpha) <= NEGLIGIBLE_FACTOR:
-            return np.broadcast_to(self.beta * addend, self.out.shape)
+            return np.broadcast_to(self.beta * addend, self.out.static_shape)
         y = self.alpha * matrix_product(mat1, mat2)
         return y if abs(self.beta) <= NEGLIGIBLE_FACTOR else y + self.beta * addend
 
@@ -120,11 +135,16 @@ class Addmm(MatrixProduct):
 
 
 def product_type(x: Tensor, y: Tensor) -> TensorType:
-    """Raises ValueError if the two cannot be multiplied."""
-    if not x.rank or not y.rank or x.shape[-1] != y.shape[-2:][0]:
+    """Returns the type of `x @ y`. Raises ValueError if the two cannot be multiplied."""
+    y_inner_axis = -2 if y.rank > 1 else -1
+    if x.rank == 0 or y.rank == 0 or not always_equal(x.shape[-1], y.shape[y_inner_axis]):
         raise ValueError(f"the inner sizes of {x.type} and {y.type} differ")
-    batch = broadcast_shapes(x.shape[:-2], y.shape[:-2])
-    return TensorType(x.dtype, (*batch, *x.shape[-2:-1], *y.shape[1:][-1:]))
+    shape = list(broadcast_shapes(x.shape[:-2], y.shape[:-2]))
+    if x.rank > 1:
+        shape.append(x.shape[-2])
+    if y.rank > 1:
+        shape.append(y.shape[-1])
+    return TensorType(x.dtype, tuple(shape))
 
 
 def matrix_product(x: Array, y: Array) -> Array:
@@ -141,16 +161,20 @@ def _check_product(c: Checks, x: Tensor, y: Tensor) -> None:
 
 
 def _multiply(l0: Chain, op: CubeOp, x: Tensor, y: Tensor, bias: Step | None = None) -> Step:
-    """The kernel reads a transposed matrix as it lies, and writes the result's type whatever its factors' is."""
+    """Adds the cube kernel. It reads a transposed matrix as it lies, and writes the result's type from any factors."""
     dtype, out = op.operand_dtype(l0.chip), product_type(x, y)
 
     def factor(t: Tensor) -> Operand:
         transposed = t.rank > 1 and not t.is_contiguous and t.move_axis(-1, -2).is_contiguous
         return l0.cast(l0.contiguous(t.move_axis(-1, -2) if transposed else t), dtype)
 
-    batched = y.rank > 2
-    columns = y.shape[-1] if y.rank > 1 else 1
-    rows = (x.shape[-2] if x.rank > 1 else 1) if batched else out.size // columns
-    name = f"{'Batch' * batched}MatMul{'V3' if l0.chip.family in SINCE_A2 else 'V2'}"
-    products = Products(out.size // (rows * columns), rows, x.shape[-1], columns)
-    return l0.cube(name, factor(x), factor(y), bias, out=out, products=products)
+    columns = y.static_shape[-1] if y.rank > 1 else 1
+    if y.rank > 2:
+        kernel = "BatchMatMul"
+        rows = x.static_shape[-2] if x.rank > 1 else 1
+    else:  # the batches of x are further rows of one product
+        kernel = "MatMul"
+        rows = out.static_size // columns
+    version = "V3" if l0.chip.family in SINCE_A2 else "V2"
+    products = Products(times=out.static_size // (rows * columns), m=rows, k=x.static_shape[-1], n=columns)
+    return l0.cube(kernel + version, factor(x), factor(y), bias, out=out, products=products)

@@ -1,6 +1,7 @@
 """Softmax, and the normalisations by mean and variance."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from onnx2cann.lowering.declare.l0 import Chain
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import SizeArray, c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
-from onnx2cann.lowering.ir.sizes import Size
+from onnx2cann.lowering.ir.sizes import Size, StaticShape, static, static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.reductions import check_dims
 from onnx2cann.lowering.target.chips import F310B, F310P, F910, F950, SINCE_A2
@@ -23,7 +24,7 @@ class _AlongAxis(Op):
     passes = 5
 
     def expand(self, l0: Chain) -> None:
-        row = self.x.shape[self.dim] if self.x.rank else 1
+        row = self.x.static_shape[self.dim] if self.x.rank else 1
         l0.view_copy(l0.vector(self.kernel, l0.contiguous(self.x), passes=self.passes, row=row), self.out)
 
 
@@ -80,15 +81,11 @@ class BatchNorm(Op):
     def check(self, c: Checks) -> None:
         c.require(not self.training, "is declared only for training=false")
         c.require(not c.on(F310B), "takes no type on this chip")
-        c.dtype(
-            [self.input, self.output, self.weight, self.bias, self.running_mean, self.running_var],
-            F16,
-            F32,
-            also={SINCE_A2: [BF16]},
-        )
+        parameters = [self.weight, self.bias, self.running_mean, self.running_var]
+        c.dtype([self.input, self.output, *parameters], F16, F32, also={SINCE_A2: [BF16]})
         c.format([self.input, self.output], "NCHW")
         c.rank([self.input, self.output], 4, 4)
-        _check_parameters(c, self.inputs[1:], self.input.shape[1:2])
+        _check_parameters(c, parameters, self.input.static_shape[1:2])
 
     def infer(self) -> tuple[TensorType, None, None]:
         return self.input.type, None, None
@@ -125,13 +122,15 @@ class GroupNorm(Op):
     def check(self, c: Checks) -> None:
         c.dtype(self.x, F16, F32, also={SINCE_A2: [BF16]})
         c.same_dtype(self.x, self.gamma, self.beta, self.out, self.mean_out, self.rstd_out)
-        divides = self.group > 0 and self.channels % self.group == 0
+        divides = self.group > 0 and static(self.channels) % self.group == 0
         c.require(divides, f"needs a group that divides C = {self.channels}, got {self.group}")
         c.require(self.eps > 0, f"needs an eps above 0, got {self.eps}")
         c.rank(self.x, 2)
-        sizes = (*self.x.shape[:2], math.prod(self.x.shape[2:]))
-        c.require((self.images, self.channels, self.pixels) == sizes, f"needs N, C and HxW to be {list(sizes)}")
-        _check_parameters(c, [self.gamma, self.beta], (self.channels,))
+        images, channels, *spatial = self.x.static_shape
+        sizes = (images, channels, math.prod(spatial))
+        given = static_sizes((self.images, self.channels, self.pixels))
+        c.require(given == sizes, f"needs N, C and HxW to be {list(sizes)}")
+        _check_parameters(c, [self.gamma, self.beta], (channels,))
         c.format(self.out, self.x.format)
         c.format(self.x, "ND", "NCL", "NCHW", "NCDHW")
 
@@ -152,11 +151,12 @@ class GroupNorm(Op):
         l0.view_copy(rstd, self.rstd_out)
 
     def simulate(self, x: Array, gamma: Array, beta: Array) -> tuple[Array, Array, Array]:
-        y, mean, rstd = _standardised(x.reshape(self.images * self.group, -1), self.eps)
-        y = y.reshape(self.images, self.channels, self.pixels)
+        images, channels, pixels = static_sizes((self.images, self.channels, self.pixels))
+        y, mean, rstd = _standardised(x.reshape(images * self.group, -1), self.eps)
+        y = y.reshape(images, channels, pixels)
         y *= gamma[:, None]
         y += beta[:, None]
-        return y.reshape(x.shape), mean.reshape(self.mean_out.shape), rstd.reshape(self.rstd_out.shape)
+        return y.reshape(x.shape), mean.reshape(self.mean_out.static_shape), rstd.reshape(self.rstd_out.static_shape)
 
 
 @aclnn("aclnnLayerNorm", "aclnn_layer_norm.h", "ops-nn/norm/layer_norm_v4", unlisted=F310P)
@@ -177,8 +177,8 @@ class LayerNorm(Op):
         c.require(self.weight.dtype in (F32, self.input.dtype), "needs a weight of the input's type, or f32")
         c.same_dtype(self.weight, self.bias)
         c.rank([self.input, self.out], 1)
-        shape = tuple(self.normalized_shape)
-        trailing = shape and self.input.shape[-len(shape) :] == shape
+        shape = static_sizes(self.normalized_shape)
+        trailing = len(shape) > 0 and self.input.static_shape[-len(shape) :] == shape
         c.require(trailing, f"needs a normalizedShape that ends the input's, got {list(shape)}")
         _check_parameters(c, [self.weight, self.bias], shape)
 
@@ -190,22 +190,29 @@ class LayerNorm(Op):
         l0.view_copy(l0.vector(kernel, *map(l0.contiguous, self.inputs), passes=6), self.out)
 
     def simulate(self, x: Array, weight: Array, bias: Array) -> Array:
-        y = _standardised(x.reshape(-1, weight.size), self.eps)[0].reshape(x.shape)
+        y = _standardised(x.reshape(-1, weight.size), self.eps).rows.reshape(x.shape)
         y *= weight
         y += bias
         return y
 
 
-def _check_parameters(c: Checks, parameters: list[Tensor], shape: tuple[int, ...]) -> None:
+def _check_parameters(c: Checks, parameters: list[Tensor], shape: StaticShape) -> None:
     for parameter in parameters:
-        c.require(parameter.shape == shape, f"needs parameters of shape {list(shape)}, got {parameter.type}")
+        if parameter.static_shape != shape:
+            c.refuse(f"needs parameters of shape {list(shape)}, got {parameter.type}")
 
 
-def _standardised(rows: Array, eps: float) -> tuple[Array, Array, Array]:
-    """The rows at mean 0 and variance 1, their means, and the reciprocals of their standard deviations."""
-    rows, count = np.ascontiguousarray(rows), rows.shape[1]  # NumPy sums pairwise only along a dense axis
+class _Standardised(NamedTuple):
+    rows: Array  # each at mean 0 and variance 1
+    mean: Array
+    rstd: Array  # the reciprocal of the standard deviation
+
+
+def _standardised(rows: Array, eps: float) -> _Standardised:
+    rows = np.ascontiguousarray(rows)  # NumPy sums pairwise only along a dense axis
+    count = rows.shape[1]
     mean = rows.sum(1, keepdims=True) / max(count, 1)
     y = rows - mean
     rstd = 1 / np.sqrt(np.square(y).sum(1, keepdims=True) / count + eps)
     y *= rstd
-    return y, mean, rstd
+    return _Standardised(y, mean, rstd)

@@ -8,20 +8,22 @@ from typing import Any, ClassVar
 import numpy as np
 
 from onnx2cann.lowering.declare.checks import Checks
-from onnx2cann.lowering.declare.l0 import Chain, Step
+from onnx2cann.lowering.declare.l0 import Chain, in_channel_blocks
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import Ints, c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, I8, I32, SIGNED, U8, U16, widened
+from onnx2cann.lowering.ir.sizes import ceil_div, static, static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.reference import pooling
 from onnx2cann.lowering.reference.pooling import Windows
 from onnx2cann.lowering.target.chips import A2, A3, BEFORE_950, F310B, F310P, F910, F950, SINCE_A2
 
 _ARGMAX = "ops-nn/pooling/max_pool3d_with_argmax_v2"
-BLOCK = 16  # the channels that the private layout NC1HWC0 keeps together
 
 
 class Pool(Op):
+    """A pool over the axes after the batch and the channels. Only those two may be run-time sizes."""
+
     x: Tensor = c_name("self")
 
     dimensions: ClassVar[int] = 2
@@ -32,6 +34,7 @@ class Pool(Op):
 
     @property
     def taps(self) -> int:
+        """The number of elements in a window."""
         return prod(windows.kernel for windows in self.axes)
 
     @property
@@ -42,7 +45,8 @@ class Pool(Op):
         return self.pooled
 
     def _axes(self, kernel: Ints, stride: Ints, dilation: Ints, before: Ints, after: Ints, ceil: int) -> list[Windows]:
-        return list(map(Windows, self.x.shape[2:], kernel, stride, dilation, before, after, repeat(bool(ceil))))
+        lengths = static_sizes(self.x.shape[2:])
+        return list(map(Windows, lengths, kernel, stride, dilation, before, after, repeat(bool(ceil))))
 
     def _check_windows(self, c: Checks, *arrays: Ints, half_padded: bool = True) -> None:
         c.format(self.outputs[0], self.x.format)
@@ -50,27 +54,20 @@ class Pool(Op):
         c.require(all(len(a) == self.dimensions for a in arrays), f"needs {self.dimensions} values in each array")
         for w in self.axes:
             c.require(min(w.kernel, w.stride, w.dilation) > 0, "needs a kernel, stride and dilation above 0")
-            limit = w.kernel // 2 if half_padded else w.kernel - w.after
-            rule = "at most half the kernel" if half_padded else "that sum to at most the kernel"
+            if half_padded:
+                limit, rule = w.kernel // 2, "at most half the kernel"
+            else:
+                limit, rule = w.kernel - w.after, "that sum to at most the kernel"
             c.require(
                 0 <= w.before <= limit and w.after >= 0,
                 f"needs pads {rule}, got {w.before} and {w.after} for a kernel of {w.kernel}",
             )
             c.require(w.number > 0, f"has no room for a window of {w.span} in an axis of {w.length}")
-        c.require(all(self.x.shape[1:]), f"takes no empty axis but the batch, got {self.x.type}")
+        c.require(0 not in self.x.static_shape[1:], f"takes no empty axis but the batch, got {self.x.type}")
 
     def _check_undilated(self, c: Checks) -> None:
         dilations = [windows.dilation for windows in self.axes]
         c.require(set(dilations) == {1}, f"takes only dilation 1 on this chip, got {dilations}")
-
-
-def to_blocks(l0: Chain, x: Step) -> Step:
-    return l0.vector("TransData", x, out=in_blocks(x.type))
-
-
-def in_blocks(type: TensorType) -> TensorType:
-    batch, channels, *plane = type.shape
-    return TensorType(type.dtype, (batch, -(-channels // BLOCK), *plane, BLOCK))
 
 
 @aclnn("aclnnMaxPool", "aclnn_max_pool.h", "ops-nn/pooling/max_pool_v3", unlisted=F310B | F310P)
@@ -103,7 +100,7 @@ class MaxPool(Pool):
         if l0.chip.family is F950:
             y = l0.vector("MaxPoolV3", x, out=self.pooled, passes=self.taps)
         else:
-            y = l0.vector("MaxPoolV3", to_blocks(l0, x), out=in_blocks(self.pooled), passes=self.taps)
+            y = l0.vector("MaxPoolV3", l0.to_channel_blocks(x), out=in_channel_blocks(self.pooled), passes=self.taps)
             y = l0.vector("TransData", y, out=self.pooled)
         l0.view_copy(y, self.out)
 
@@ -133,7 +130,7 @@ class IndexingPool(Pool):
         self._check_windows(c, self.kernel_size, self.stride, self.padding, self.dilation)
         if c.on(BEFORE_950):
             self._check_undilated(c)
-        c.require(prod(self.x.shape[2:]) < 2**31, f"cannot number the planes of {self.x.type} in i32")
+        c.require(prod(self.x.static_shape[2:]) < 2**31, f"cannot number the planes of {self.x.type} in i32")
 
     def _check_type(self, c: Checks) -> None:
         c.require(c.on(SINCE_A2), "is not available on this chip")
@@ -177,9 +174,8 @@ class MaxPool2dWithMask(IndexingPool):
         super().check(c)
         c.contiguous(self.indices)
         if c.on(F310P) and self.ceil_mode:
-            for w in self.axes:
-                last_start = -(-(w.length + 2 * w.before - w.span) // w.stride) * w.stride
-                c.require(last_start < w.before + w.length, "cannot round up to a window beyond the data on this chip")
+            beyond = any(windows.rounds_up_beyond_data for windows in self.axes)
+            c.require(not beyond, "cannot round up to a window beyond the data on this chip")
 
     def _check_type(self, c: Checks) -> None:
         c.require(not c.on(F310B | F950), "is not available on this chip")
@@ -187,13 +183,16 @@ class MaxPool2dWithMask(IndexingPool):
 
     def infer(self) -> Sequence[TensorType]:
         batch, channels, height, width = self.pooled.shape
-        return self.pooled, TensorType(I8, (batch, channels, self.taps, (-(-height * width // 16) + 1) * 32))
+        blocks = ceil_div(static(height * width), 16) + 1  # of 32 bytes, for each tap
+        return self.pooled, TensorType(I8, (batch, channels, self.taps, blocks * 32))
 
     def expand(self, l0: Chain) -> None:
         if l0.chip.family in A2 | A3:
             return super().expand(l0)
-        x = to_blocks(l0, l0.contiguous(self.x))
-        y = l0.vector("MaxPoolWithArgmaxV1", x, out=[in_blocks(self.pooled), self.indices.type], passes=2 * self.taps)
+        x = l0.to_channel_blocks(l0.contiguous(self.x))
+        y = l0.vector(
+            "MaxPoolWithArgmaxV1", x, out=[in_channel_blocks(self.pooled), self.indices.type], passes=2 * self.taps
+        )
         l0.view_copy(l0.vector("TransData", y, out=self.pooled), self.out)
 
     def simulate(self, x: Array) -> Any:

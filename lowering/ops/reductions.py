@@ -1,6 +1,7 @@
 """Sums, products, extremes and their indices along axes, and running sums."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from onnx2cann.lowering.declare.l0 import Chain
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import Ints, c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I64, INTEGERS, SIGNED, U8, U16, DType
+from onnx2cann.lowering.ir.sizes import Size
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.target.chips import F310B, F310P, F950, SINCE_A2
 
@@ -16,11 +18,18 @@ NUMBERS = (F16, F32, F64, *SIGNED, U8)
 
 
 def check_dims(c: Checks, x: Tensor, dims: Sequence[int]) -> None:
-    """Dims may be negative, and a scalar counts as having one."""
+    """Requires distinct axes of x. Dims may be negative, and a scalar counts as having one."""
     rank = max(x.rank, 1)
     for dim in dims:
         c.require(-rank <= dim < rank, f"needs a dim from {-rank} to {rank - 1}, got {dim}")
     c.require(len({dim % rank for dim in dims}) == len(dims), f"takes each dim once, got {list(dims)}")
+
+
+class _Reduced(NamedTuple):
+    """The two parameters that every reduction has, each under names of its own."""
+
+    dims: Sequence[int]
+    are_kept: bool
 
 
 class _Reduction(Op):
@@ -29,26 +38,33 @@ class _Reduction(Op):
     x: Tensor = c_name("self")
 
     @property
-    def reduces(self) -> tuple[Sequence[int], bool]:
-        """The dims, and whether they are kept."""
+    def reduces(self) -> _Reduced:
         raise NotImplementedError
 
     @property
     def axes(self) -> tuple[int, ...]:
-        dims, rank = self.reduces[0], self.x.rank
-        return tuple(axis for axis in range(rank) if not dims or axis in dims or axis - rank in dims)
+        """The axes that shrink, in order and counted from the first."""
+        dims, rank = self.reduces.dims, self.x.rank
+        if not dims:
+            return tuple(range(rank))
+        return tuple(axis for axis in range(rank) if axis in dims or axis - rank in dims)
 
     def reduced(self, dtype: DType) -> TensorType:
-        axes, keep = self.axes, self.reduces[1]
-        shape = (1 if axis in axes else n for axis, n in enumerate(self.x.shape) if keep or axis not in axes)
+        axes = self.axes
+        shape: list[Size] = []
+        for axis, length in enumerate(self.x.shape):
+            if axis not in axes:
+                shape.append(length)
+            elif self.reduces.are_kept:
+                shape.append(1)
         return TensorType(dtype, tuple(shape))
 
     def working_type(self) -> DType:
-        """The type in which the kernel is handed its input."""
+        """Returns the type in which the kernel is handed its input."""
         return self.x.dtype
 
     def check_not_empty(self, c: Checks) -> None:
-        c.require(all(self.x.shape[axis] for axis in self.axes), "cannot reduce an axis of length 0")
+        c.require(all(self.x.static_shape[axis] > 0 for axis in self.axes), "cannot reduce an axis of length 0")
 
     def infer(self) -> TensorType:
         return self.reduced(self.x.dtype)
@@ -56,18 +72,18 @@ class _Reduction(Op):
     def expand(self, l0: Chain) -> None:
         [out] = self.outputs
         x = l0.cast(l0.contiguous(self.x), self.working_type())
-        y = l0.vector(self.kernel, x, out=self.reduced(x.type.dtype), passes=self.x.size / out.size)
+        y = l0.vector(self.kernel, x, out=self.reduced(x.type.dtype), passes=self.x.static_size / out.static_size)
         l0.view_copy(l0.cast(y, out.dtype), out)
 
     def simulate(self, x: Array) -> Array:
-        return np.reshape(self.reduce(x), self.outputs[0].shape)
+        return np.reshape(self.reduce(x), self.outputs[0].static_shape)
 
     def reduce(self, x: Array) -> Array:
         raise NotImplementedError
 
 
 def _accumulator(x: Array) -> DType:
-    """NumPy adds along outer axes one by one, which drifts in float32; the chip adds in a tree."""
+    """Returns the type to sum in. NumPy adds outer axes one by one, which drifts in float32; the chip uses a tree."""
     return F64 if x.dtype.kind == "f" else I64
 
 
@@ -83,8 +99,8 @@ class ReduceSum(_Reduction):
     kernel = "ReduceSumOp"
 
     @property
-    def reduces(self) -> tuple[Sequence[int], bool]:
-        return self.dims, self.keep_dims
+    def reduces(self) -> _Reduced:
+        return _Reduced(self.dims, self.keep_dims)
 
     def check(self, c: Checks) -> None:
         c.dtype([self.x, self.out], *NUMBERS, also={SINCE_A2: [BF16]})
@@ -108,8 +124,8 @@ class Mean(_Reduction):
     kernel = "ReduceMean"
 
     @property
-    def reduces(self) -> tuple[Sequence[int], bool]:
-        return self.dim, self.keep_dim
+    def reduces(self) -> _Reduced:
+        return _Reduced(self.dim, self.keep_dim)
 
     def check(self, c: Checks) -> None:
         c.dtype([self.x, self.out], F16, F32, F64, also={SINCE_A2: [BF16]})
@@ -118,7 +134,7 @@ class Mean(_Reduction):
         c.rank([self.x, self.out])
 
     def reduce(self, x: Array) -> Array:
-        return np.asarray(x.sum(self.axes, _accumulator(x)) / (x.size / self.out.size))
+        return np.asarray(x.sum(self.axes, _accumulator(x)) / (x.size / self.out.static_size))
 
 
 @aclnn("aclnnProdDim", "aclnn_prod.h", "ops-math/math/reduce_prod", unlisted=F310B)
@@ -133,8 +149,8 @@ class ProdDim(_Reduction):
     kernel = "ReduceProd"
 
     @property
-    def reduces(self) -> tuple[Sequence[int], bool]:
-        return [self.dim], self.keep_dim
+    def reduces(self) -> _Reduced:
+        return _Reduced([self.dim], self.keep_dim)
 
     def check(self, c: Checks) -> None:
         c.dtype(self.x, *NUMBERS, also={SINCE_A2: [BF16]})
@@ -155,8 +171,8 @@ class _Extreme(_Reduction):
     out: Tensor = result()
 
     @property
-    def reduces(self) -> tuple[Sequence[int], bool]:
-        return self.dim, self.keep_dim
+    def reduces(self) -> _Reduced:
+        return _Reduced(self.dim, self.keep_dim)
 
     def check(self, c: Checks) -> None:
         c.same_dtype(self.x, self.out)
@@ -197,15 +213,15 @@ class _IndexOfExtreme(_Reduction):
     finds_positions = True
 
     @property
-    def reduces(self) -> tuple[Sequence[int], bool]:
-        return [self.dim], self.keepdim
+    def reduces(self) -> _Reduced:
+        return _Reduced([self.dim], self.keepdim)
 
     def infer(self) -> TensorType:
         return self.reduced(I64)
 
     def expand(self, l0: Chain) -> None:
         x = l0.cast(l0.contiguous(self.x), self.working_type())
-        passes = 2 * self.x.size / self.out.size  # a comparison and a selection
+        passes = 2 * self.x.static_size / self.out.static_size  # a comparison and a selection
         l0.view_copy(l0.vector(self.kernel, x, out=self.out.type, passes=passes), self.out)
 
 
@@ -234,7 +250,8 @@ class ArgMin(_IndexOfExtreme):
     def check(self, c: Checks) -> None:
         check_dims(c, self.x, [self.dim])
         c.dtype(self.x, *NUMBERS, also={SINCE_A2 | F310B: [BF16]})
-        c.rank([self.x, self.out], 0, 7 if c.on(F310P) and self.x.dtype in INTEGERS else 8)
+        highest_rank = 7 if c.on(F310P) and self.x.dtype in INTEGERS else 8
+        c.rank([self.x, self.out], highest=highest_rank)
         self.check_not_empty(c)
 
     def working_type(self) -> DType:

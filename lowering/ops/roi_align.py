@@ -3,7 +3,7 @@
 import numpy as np
 
 from onnx2cann.lowering.declare.checks import Checks
-from onnx2cann.lowering.declare.l0 import Chain, Step
+from onnx2cann.lowering.declare.l0 import Chain, Step, in_channel_blocks
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import Float32, Int32, c_name, result
 from onnx2cann.lowering.ir.dtypes import F16, F32, I32
@@ -14,7 +14,6 @@ from onnx2cann.lowering.target.chips import F310B, F950, Chip
 
 _SOURCE = "ops-cv/objdetect/roi_align"
 _OUTSIDE = "are documented only for ordered boxes inside the image; others are simulated as the vendor's tests compute"
-_CHANNEL_BLOCK = 16
 _USUAL_RATIO = 2  # for the estimate, where the boxes decide the number of samples
 
 
@@ -29,14 +28,9 @@ def _check(c: Checks, x: Tensor, boxes: Tensor, out: Tensor, *, columns: int, ra
     c.require(ratio >= 0, f"needs a samplingRatio of 0 or more, got {ratio}")
 
 
-def _in_channel_blocks(type: TensorType) -> TensorType:
-    count, channels, *size = type.shape
-    return TensorType(type.dtype, (count, -(-channels // _CHANNEL_BLOCK), *size, _CHANNEL_BLOCK))
-
-
 def _pool(l0: Chain, blocked: Step, boxes: Step, ratio: int, out: Tensor) -> None:
     passes = 8 * (ratio or _USUAL_RATIO) ** 2
-    y = l0.vector("ROIAlign", blocked, boxes, out=_in_channel_blocks(out.type), passes=passes)
+    y = l0.vector("ROIAlign", blocked, boxes, out=in_channel_blocks(out.type), passes=passes)
     l0.view_copy(l0.vector("TransData", y, out=out.type), out)
 
 
@@ -58,7 +52,8 @@ class RoiAlign(Op):
         _check(c, self.x, self.rois, self.out, columns=4, ratio=self.sampling_ratio)
         c.dtype(self.batch_indices, I32)
         c.format(self.batch_indices, "ND")
-        c.require(self.batch_indices.shape == self.rois.shape[:1], "needs one of 'batchIndices' for each box")
+        one_each = self.batch_indices.static_shape == self.rois.static_shape[:1]
+        c.require(one_each, "needs one of 'batchIndices' for each box")
         c.require(self.mode in ("avg", "max"), f"takes the mode avg or max, got '{self.mode}'")
         c.require(self.spatial_scale > 0, f"needs a spatialScale above 0, got {self.spatial_scale}")
 
@@ -69,11 +64,12 @@ class RoiAlign(Op):
         return _OUTSIDE
 
     def expand(self, l0: Chain) -> None:
-        if not self.x.size:
+        if self.x.static_size == 0:
             l0.view_copy(l0.vector("Fill", out=self.out.type), self.out)
             return
         x, rois, images = map(l0.contiguous, self.inputs)
-        blocked, count = l0.vector("TransData", x, out=_in_channel_blocks(x.type)), self.rois.shape[0]
+        blocked = l0.to_channel_blocks(x)
+        count = self.rois.static_shape[0]
         column = l0.cast(l0.reshape(images, (count, 1)), self.rois.dtype)
         boxes = l0.vector("ConcatD", column, rois, out=TensorType(self.rois.dtype, (count, 5)))
         _pool(l0, blocked, boxes, self.sampling_ratio, self.out)
@@ -83,7 +79,7 @@ class RoiAlign(Op):
             return np.zeros((), x.dtype)
         images = in_range(batch_indices.astype(self.rois.dtype).astype(np.intp), len(x))  # they travel as floats
         bins = self.output_height, self.output_width
-        return roi_align(x, rois, images, bins, self.sampling_ratio, self.spatial_scale, False, self.mode)
+        return roi_align(x, rois, images, bins, self.sampling_ratio, self.spatial_scale, aligned=False, mode=self.mode)
 
 
 @aclnn("aclnnRoiAlignV2", "aclnn_roi_align_v2.h", _SOURCE, unlisted=F310B | F950)
@@ -101,7 +97,8 @@ class RoiAlignV2(Op):
 
     def check(self, c: Checks) -> None:
         _check(c, self.x, self.boxes, self.out, columns=5, ratio=self.sampling_ratio)
-        c.require(0 not in (self.x.shape[0], *self.x.shape[2:]), f"needs at least one pixel, got {self.x.type}")
+        images, _, height, width = self.x.static_shape
+        c.require(images * height * width > 0, f"needs at least one pixel, got {self.x.type}")
         c.require(self.spatial_scale > np.finfo(F32).tiny, f"needs a spatialScale above 0, got {self.spatial_scale}")
 
     def infer(self) -> TensorType:
@@ -112,7 +109,7 @@ class RoiAlignV2(Op):
 
     def expand(self, l0: Chain) -> None:
         x, boxes = map(l0.contiguous, self.inputs)
-        _pool(l0, l0.vector("TransData", x, out=_in_channel_blocks(x.type)), boxes, self.sampling_ratio, self.out)
+        _pool(l0, l0.to_channel_blocks(x), boxes, self.sampling_ratio, self.out)
 
     def simulate(self, x: Array, boxes: Array) -> Array:
         images = in_range(np.floor(boxes[:, 0]).astype(np.intp), len(x))

@@ -1,4 +1,4 @@
-"""The host steps for rotated boxes, for which there is no aclnn operator. A box is as in kernels/rotated.py."""
+"""The host calls for rotated boxes, which no aclnn operator takes. A box is as in reference/rotated.py."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from onnx2cann.lowering.reference.rotated import overlaps, suppress
 
 @host("rotated.h")
 class RotatedOverlaps(HostOp):
-    """For each image and each pair of one of `boxes` and one of `others`, the area that they share, or their IoU."""
+    """Gives the area that each of an image's `boxes` shares with each of its `others`, or their IoU."""
 
     boxes: Tensor = c_name(dense=True)
     others: Tensor = c_name(dense=True)
@@ -24,7 +24,9 @@ class RotatedOverlaps(HostOp):
     def check(self, c: Checks) -> None:
         c.dtype([self.boxes, self.others], F32)
         c.rank([self.boxes, self.others], 3, 3)
-        fit = self.boxes.shape[::2] == self.others.shape[::2] and self.boxes.shape[2] == 5
+        images, _, numbers = self.boxes.static_shape
+        other_images, _, other_numbers = self.others.static_shape
+        fit = images == other_images and numbers == other_numbers == 5
         c.require(fit, f"needs boxes of 5 numbers for the same images, got {self.boxes.type} and {self.others.type}")
 
     def infer(self) -> TensorType:
@@ -37,7 +39,7 @@ class RotatedOverlaps(HostOp):
 
 @host("rotated.h")
 class NMSRotated(HostOp, Measuring):
-    """Rows of (image, class, box), each class by falling score and then by position."""
+    """Gives rows of (image, class, box), each class by falling score and then by position."""
 
     boxes: Tensor = c_name(dense=True)
     scores: Tensor = c_name(dense=True)
@@ -50,16 +52,16 @@ class NMSRotated(HostOp, Measuring):
     def check(self, c: Checks) -> None:
         c.dtype([self.boxes, self.scores], F32)
         c.rank([self.boxes, self.scores], 3, 3)
-        images, _, count = self.scores.shape
-        c.require(self.boxes.shape == (images, count, 5), f"has {self.boxes.type} boxes for {self.scores.type} scores")
+        images, _, count = self.scores.static_shape
+        fit = self.boxes.static_shape == (images, count, 5)
+        c.require(fit, f"has {self.boxes.type} boxes for {self.scores.type} scores")
 
     def infer(self) -> TensorType:
         return TensorType(I64, (self.scores.size, 3))
 
     def simulate(self, boxes: Array, scores: Array) -> Array:
-        rows = [
-            (image, kind, box)
-            for image, kind in np.ndindex(scores.shape[:2])
-            for box in suppress(boxes[image], scores[image, kind], self.iou_threshold, self.score_threshold)
-        ]
+        rows = []
+        for image, class_index in np.ndindex(scores.shape[:2]):
+            kept = suppress(boxes[image], scores[image, class_index], self.iou_threshold, self.score_threshold)
+            rows += [(image, class_index, box) for box in kept]
         return np.array(rows, I64).reshape(-1, 3)

@@ -11,7 +11,7 @@ from onnx2cann.lowering.declare.l0 import Chain, Step
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, I32, I64, U16, U32, U64, saturated
-from onnx2cann.lowering.ir.sizes import Size
+from onnx2cann.lowering.ir.sizes import Size, static
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.reductions import NUMBERS, check_dims
 from onnx2cann.lowering.target.chips import F310B, F910, F950, SINCE_A2, Chip
@@ -34,8 +34,8 @@ class Topk(Op):
     def check(self, c: Checks) -> None:
         c.rank(self.x, 1)
         check_dims(c, self.x, [self.dim])
-        length = self.x.shape[self.dim]
-        c.require(0 <= self.k <= length, f"needs a k from 0 to {length}, got {self.k}")
+        length = self.x.static_shape[self.dim]
+        c.require(0 <= static(self.k) <= length, f"needs a k from 0 to {length}, got {self.k}")
         c.dtype(self.x, *NUMBERS, also={SINCE_A2: [BF16], F950: [U16, U32, U64]})
         c.require(self.sorted, "is documented only for sorted=true")
 
@@ -46,29 +46,38 @@ class Topk(Op):
 
     def expand(self, l0: Chain) -> None:
         def swapped(step: Step, type: TensorType) -> Step:
-            """The kernel works along the last axis."""
-            return step if self.dim in (-1, self.x.rank - 1) else l0.vector("Transpose", step, out=type)
+            """Exchanges `dim` with the last axis, along which the kernel works."""
+            if self.dim in (-1, self.x.rank - 1):
+                return step
+            return l0.vector("Transpose", step, out=type)
 
         x = l0.cast(l0.contiguous(self.x), F16 if self._ranks_in_f16(l0.chip) else self.x.dtype)
-        values, indices = (TensorType(dtype, self.values_out.shape) for dtype in (x.type.dtype, I32))
-        passes = self.x.size / values.size * math.log2(2 * self.k)
+        values = TensorType(x.type.dtype, self.values_out.shape)
+        indices = TensorType(I32, self.values_out.shape)
+        passes = self.x.static_size / values.static_size * math.log2(2 * static(self.k))
         top = l0.vector("Topk", swapped(x, x.type), out=[values, indices], passes=passes)
         l0.view_copy(l0.cast(swapped(top, values), self.x.dtype), self.values_out)
         l0.view_copy(l0.vector("Cast", swapped(top, indices), out=self.indices_out.type), self.indices_out)
 
     def execute(self, chip: Chip, arrays: Sequence[Any]) -> Any:
-        return super().execute(chip, [saturated(arrays[0]).astype(F16)] if self._ranks_in_f16(chip) else arrays)
+        [x] = arrays
+        if self._ranks_in_f16(chip):
+            x = saturated(x).astype(F16)
+        return super().execute(chip, [x])
 
     def simulate(self, x: Array) -> tuple[Array, Array]:
-        rows, places = x.swapaxes(self.dim, -1), None
-        if self.largest and 0 < self.k < rows.shape[-1] == rows.size:  # one long row: sort only the contenders
-            places = np.flatnonzero(~(rows < np.partition(rows.ravel(), -self.k)[-self.k]))
-            rows = rows[..., places]
-        if self.largest:  # sorting the reversed rows upward, and reading back, keeps equal elements in order
-            order = rows.shape[-1] - 1 - rows[..., ::-1].argsort(kind="stable")[..., ::-1]
+        k = static(self.k)
+        rows = x.swapaxes(self.dim, -1)
+        is_one_row = rows.shape[-1] == rows.size
+        if self.largest and is_one_row and 0 < k < rows.size:  # sorts only the elements that can be among the k
+            kth_largest = np.partition(rows.ravel(), -k)[-k]
+            contenders = np.flatnonzero(~(rows < kth_largest))  # unlike `>=`, this keeps NaN
+            order = contenders[_falling_order(rows[..., contenders])]
+        elif self.largest:
+            order = _falling_order(rows)
         else:
             order = rows.argsort(kind="stable")
-        indices = (order if places is None else places[order])[..., : self.k].swapaxes(self.dim, -1)
+        indices = order[..., :k].swapaxes(self.dim, -1)
         return np.take_along_axis(x, indices, self.dim), indices
 
     def caveat(self, chip: Chip) -> str:
@@ -76,5 +85,14 @@ class Topk(Op):
         return f"round float32 to float16 on this chip, and {ties}" if self._ranks_in_f16(chip) else ties
 
     def _ranks_in_f16(self, chip: Chip) -> bool:
-        """The 910's AI core has no float32 kernel; only a small k of a large tensor goes to the AI CPU."""
+        """Whether float32 is ranked as float16, for which alone the 910's AI core has a kernel.
+
+        Only a small k of a large tensor goes to the AI CPU instead.
+        """
         return chip.family is F910 and self.x.dtype == F32 and (self.x.size <= 32768 or self.k >= 8)
+
+
+def _falling_order(rows: Array) -> Array:
+    """Returns the indices that sort each row downward, with equal elements in their own order."""
+    reversed_rising = rows[..., ::-1].argsort(kind="stable")
+    return np.asarray(rows.shape[-1] - 1 - reversed_rising[..., ::-1])

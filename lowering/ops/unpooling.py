@@ -13,6 +13,7 @@ from onnx2cann.lowering.declare.parameters import Ints, SizeArray, c_name, resul
 from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I32, I64, SIGNED, U8
 from onnx2cann.lowering.ir.refusal import KernelFault
+from onnx2cann.lowering.ir.sizes import static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.target.chips import F310B, SINCE_A2, Chip
 
@@ -20,6 +21,8 @@ _SOURCE = "ops-nn/index/scatter_elements"
 
 
 class Unpool(Op):
+    """What the 2D and the 3D operator share."""
+
     x: Tensor = c_name("self")
     indices: Tensor
     output_size: SizeArray
@@ -34,13 +37,14 @@ class Unpool(Op):
         c.dtype(self.indices, I32, I64)
         c.rank(self.x, self.dimensions + 1, self.dimensions + 2)
         c.same_shape(self.x, self.indices)
-        c.require(min(self.x.shape[1:]) > 0, f"takes no empty axis but the first, got {self.x.type}")
+        c.require(min(self.x.static_shape[1:]) > 0, f"takes no empty axis but the first, got {self.x.type}")
 
-    def _check_length(self, c: Checks, name: str, values: Ints) -> None:
+    def _check_length(self, c: Checks, name: str, values: SizeArray) -> None:
         c.require(len(values) == self.dimensions, f"needs {self.dimensions} values in '{name}', got {list(values)}")
 
     def _check_output_size(self, c: Checks) -> None:
-        size, plane = list(self.output_size), list(self.x.shape[-self.dimensions :])
+        size = list(static_sizes(self.output_size))
+        plane = list(self.x.static_shape[-self.dimensions :])
         c.require(min(size) > 0, f"needs 'outputSize' above 0, got {size}")
         c.require(prod(size) >= prod(plane), f"needs 'outputSize' to hold the input's {plane}, got {size}")
 
@@ -48,14 +52,14 @@ class Unpool(Op):
         return TensorType(self.x.dtype, (*self.x.shape[: -self.dimensions], *self.output_size))
 
     def expand(self, l0: Chain) -> None:
-        planes = self.x.shape[: -self.dimensions]
+        planes = self.x.static_shape[: -self.dimensions]
         if len(planes) == 1:  # an unbatched 2D input counts channels, and a 3D one counts batches
             planes = (1, *planes) if self.dimensions == 2 else (*planes, 1)
         dense = [l0.contiguous(tensor) for tensor in (self.x, self.indices, self.out)]
-        x, indices, out = (l0.reshape(step, (*planes, step.type.size // prod(planes))) for step in dense)
+        x, indices, out = (l0.reshape(step, (*planes, step.type.static_size // prod(planes))) for step in dense)
         zeros = l0.vector("ZerosLike", out, compute=np.zeros_like)
         scattered = l0.vector("ScatterElements", zeros, indices, x, compute=_scatter_in_planes)
-        l0.view_copy(l0.reshape(scattered, self.out.shape), self.out)
+        l0.view_copy(l0.reshape(scattered, self.out.static_shape), self.out)
 
     def execute(self, chip: Chip, arrays: Sequence[Array]) -> Array:
         return l0_chain(self, chip).run(dict(zip(self.inputs, arrays)))
@@ -88,7 +92,7 @@ class MaxUnpool2d(Unpool):
 
 @aclnn("aclnnMaxUnpool3d", "aclnn_max_unpool3d.h", _SOURCE, unlisted=~SINCE_A2)
 class MaxUnpool3d(Unpool):
-    """The same within each volume. `stride` and `padding` are checked, and then not used."""
+    """Unpools within each volume. `stride` and `padding` are checked, and then not used."""
 
     stride: Ints
     padding: Ints
@@ -99,8 +103,9 @@ class MaxUnpool3d(Unpool):
     def check(self, c: Checks) -> None:
         c.contiguous(self.out)
         self._check_tensors(c)
-        for name, values in ("outputSize", self.output_size), ("stride", self.stride), ("padding", self.padding):
-            self._check_length(c, name, values)
+        self._check_length(c, "outputSize", self.output_size)
+        self._check_length(c, "stride", self.stride)
+        self._check_length(c, "padding", self.padding)
         c.require(min(self.stride) > 0, f"needs 'stride' above 0, got {list(self.stride)}")
         self._check_output_size(c)
 
@@ -122,13 +127,14 @@ class Put(Op):
         c.dtype(self.index, I32, I64)
         c.same_dtype(self.x, self.values)
         c.rank([self.x, self.index])
-        sizes = f"{self.index.size} and {self.values.size}"
-        c.require(self.index.size == self.values.size, f"needs as many indices as values, got {sizes}")
-        c.require(self.x.size or not self.index.size, "cannot write into an empty 'selfRef'")
+        indices, values = self.index.static_size, self.values.static_size
+        c.require(indices == values, f"needs as many indices as values, got {indices} and {values}")
+        c.require(self.x.static_size > 0 or indices == 0, "cannot write into an empty 'selfRef'")
 
     def expand(self, l0: Chain) -> None:
-        x, index, values = (l0.reshape(l0.contiguous(tensor), [tensor.size]) for tensor in self.inputs)
-        l0.view_copy(l0.vector("ScatterNdUpdate", x, index, values, passes=self.values.size / self.x.size), self.x)
+        x, index, values = (l0.reshape(l0.contiguous(tensor), [tensor.static_size]) for tensor in self.inputs)
+        passes = self.values.static_size / self.x.static_size
+        l0.view_copy(l0.vector("ScatterNdUpdate", x, index, values, passes=passes), self.x)
 
     def simulate(self, x: Array, index: Array, values: Array) -> Array:
         _require_within(index, x.size)

@@ -2,21 +2,33 @@
 
 import math
 from collections.abc import Callable
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from onnx2cann.lowering.declare.checks import Checks
-from onnx2cann.lowering.declare.l0 import Chain, Step, Unit
+from onnx2cann.lowering.declare.l0 import Chain, Step, Unit, in_channel_blocks
 from onnx2cann.lowering.declare.op import Op
-from onnx2cann.lowering.declare.parameters import Ints, SizeArray, result
+from onnx2cann.lowering.declare.parameters import SizeArray, result
 from onnx2cann.lowering.ir.dtypes import F32, F64
 from onnx2cann.lowering.ir.refusal import Status
+from onnx2cann.lowering.ir.sizes import static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.reference.taps import Taps, cheapest_order
 
 MAX_SHRINK = 50
-C0 = 16  # the channels of one block of the NC1HWC0 layout
+
+
+class Scaling(NamedTuple):
+    """What a call does to one spatial axis."""
+
+    in_length: int
+    out_length: int
+    scale: float  # as the call gives it: out/in, or 0
+
+    @property
+    def shrink(self) -> float:
+        return self.in_length / self.out_length
 
 
 class Upsample(Op):
@@ -30,40 +42,45 @@ class Upsample(Op):
 
     @classmethod
     def scale_fields(cls) -> list[str]:
+        """Returns the fields that hold the scales, one for each spatial axis."""
         return [field for field in cls.parameters if field.startswith("scales_")]
 
     @classmethod
-    def forms(cls, x: Tensor, size: Ints) -> list[Self]:
-        """A call for each mapping of positions that the operator offers, with scales of 0."""
+    def forms(cls, x: Tensor, size: SizeArray) -> list[Self]:
+        """Returns a call for each mapping of positions that the operator offers, with scales of 0."""
         build: Callable[..., Self] = cls
-        flags = [[False], [True]] if "align_corners" in cls.parameters else [[]]
-        return [build(x, size, *flag, *[0] * len(size)) for flag in flags]
+        scales = [0] * len(size)
+        return [build(x, size, *scales)]
 
     def with_scales(self) -> Self:
-        """With the scales out/in, unless their rounding would break the rule that out = floor(in * scale)."""
-        c_type = np.float32 if self.parameters["scales_w"].c_type == "float" else np.float64
-        scales = [float(c_type(new / old)) for old, new, _ in self._axes()]
-        scaled = self.replace(**dict(zip(self.scale_fields(), scales)))
-        return scaled if all(int(old * scale) == new for old, new, scale in scaled._axes()) else self
+        """Returns the call with the scales out/in, unless their rounding would break out = floor(in * scale)."""
+        scales = {}
+        for field, axis in zip(self.scale_fields(), self._axes()):
+            scale = self.parameters[field].plain(axis.out_length / axis.in_length)  # rounded to its C type
+            if int(axis.in_length * scale) != axis.out_length:
+                return self
+            scales[field] = scale
+        return self.replace(**scales)
 
     @property
     def scales(self) -> list[float]:
         return [getattr(self, field) for field in self.scale_fields()]
 
     @property
-    def steps(self) -> list[float]:
-        """For each spatial axis, the distance in the input between two output samples."""
-        return [1 / scale if scale > 0 else old / new for old, new, scale in self._axes()]
+    def spacings(self) -> list[float]:
+        """The distance in the input between two output samples, for each spatial axis."""
+        return [1 / axis.scale if axis.scale > 0 else axis.shrink for axis in self._axes()]
 
-    def taps(self, in_length: int, outputs: Array, step: np.float32) -> Taps:
-        """What the output samples numbered `outputs` read along one axis."""
+    def taps(self, in_length: int, outputs: Array, spacing: np.float32) -> Taps:
+        """Returns what the output samples numbered `outputs` read along one axis."""
         raise NotImplementedError
 
     def tables(self) -> dict[int, Taps]:
-        return {
-            axis: self.taps(old, np.arange(new, dtype=F32), np.float32(step))
-            for axis, ((old, new, _), step) in enumerate(zip(self._axes(), self.steps), start=2)
-        }
+        """Returns the taps of each spatial axis, by the number of that axis in the tensor."""
+        tables = {}
+        for number, (axis, spacing) in enumerate(zip(self._axes(), self.spacings), start=2):
+            tables[number] = self.taps(axis.in_length, np.arange(axis.out_length, dtype=F32), np.float32(spacing))
+        return tables
 
     def infer(self) -> TensorType:
         return TensorType(self.x.dtype, (*self.x.shape[:2], *self.output_size))
@@ -74,17 +91,18 @@ class Upsample(Op):
             x = tables[axis].apply(x, axis)
         return x
 
-    def _axes(self) -> list[tuple[int, int, float]]:
-        return list(zip(self.x.shape[2:], self.output_size, self.scales, strict=True))
+    def _axes(self) -> list[Scaling]:
+        axes = zip(static_sizes(self.x.shape[2:]), static_sizes(self.output_size), self.scales, strict=True)
+        return [Scaling(in_length, out_length, scale) for in_length, out_length, scale in axes]
 
     def _check_geometry(self, c: Checks, *formats: str) -> None:
-        """The checks that follow those of the input's type in every operator."""
+        """Applies the checks that follow those of the input's type in every operator."""
         spatial = len(self.scales)
         c.same_dtype(self.x, self.out)
         c.rank([self.x, self.out], spatial + 2, spatial + 2)
         c.require(len(self.output_size) == spatial, f"needs {spatial} output sizes, got {list(self.output_size)}")
-        c.require(min(*self.x.shape[1:], *self.output_size) > 0, "needs channels and spatial sizes above 0")
-        c.require(self.x.size or self.takes_empty_batch, "takes no empty batch")
+        c.require(min(*self.x.static_shape[1:], *self.output_size) > 0, "needs channels and spatial sizes above 0")
+        c.require(self.x.static_size > 0 or self.takes_empty_batch, "takes no empty batch")
         c.format([self.x, self.out], *formats)
         c.require(self.x.format == self.out.format, "needs one format for its input and output")
         for old, new, scale in self._axes():
@@ -93,42 +111,41 @@ class Upsample(Op):
             c.require(fits, f"needs out = floor(in * scale), got in {old}, scale {scale} and out {new}")
 
     def _check_dimensions(self, c: Checks, highest: int = 2**31 - 1, spelled: str = "2^31 - 1") -> None:
-        c.require(max(*self.x.shape, *self.output_size) <= highest, f"takes no dimension above {spelled}")
+        c.require(max(*self.x.static_shape, *self.output_size) <= highest, f"takes no dimension above {spelled}")
 
     def _check_rows(self, c: Checks) -> None:
-        c.require(math.prod(self.x.shape[:-1]) < 2**31, "takes fewer than 2^31 input rows")
+        c.require(math.prod(self.x.static_shape[:-1]) < 2**31, "takes fewer than 2^31 input rows")
 
     def _check_memory(self, c: Checks, elements: int) -> None:
-        c.require(elements * self.x.dtype.itemsize < 60 << 30, "works in less than 60 GiB")
+        c.require(elements * self.x.dtype.itemsize < 60 * 2**30, "works in less than 60 GiB")
 
     def _check_sizes(self, c: Checks) -> None:
-        """The memory holds the input, and the result of each axis from the innermost out."""
         self._check_dimensions(c, 2**20, "2^20")
         self._check_rows(c)
-        old, new = self.x.shape, self.infer().shape
+        # The memory holds the input, and the result of each axis from the innermost out.
+        old, new = self.x.static_shape, self.infer().static_shape
         self._check_memory(c, sum(math.prod(old[:axis] + new[axis:]) for axis in range(2, len(old) + 1)))
 
     def _check_shrinking(self, c: Checks) -> None:
-        """The limit is on the sizes, of which the step between aligned corners can fall short."""
-        factor = max(*self.steps, *(old / new for old, new, _ in self._axes()))
+        # The limit is also on the sizes, of whose ratio the spacing between aligned corners can fall short.
+        factor = max(*self.spacings, *(axis.shrink for axis in self._axes()))
         c.require(factor <= MAX_SHRINK, f"shrinks at most {MAX_SHRINK} times, got {factor:g}")
 
     def _check_kernel_exists(self, c: Checks) -> None:
-        """For the operators whose definition builds a kernel only for the listed chips."""
+        """Refuses an unlisted chip, for the operators whose definition builds a kernel only for the listed ones."""
         c.require(not c.on(self.api.unlisted), "has no kernel for this chip", status=Status.RUNTIME_ERROR)
 
     def _kernel(self, l0: Chain, name: str, x: Step, unit: Unit = Unit.VECTOR) -> Step:
-        unit = Unit.SCALAR if x.type.dtype == F64 else unit
+        if x.type.dtype == F64:
+            unit = Unit.SCALAR
         return l0.vector(name, x, out=TensorType(x.type.dtype, self.out.shape), passes=self.passes, unit=unit)
 
     def _between_transposes(self, l0: Chain, name: str, x: Step, unit: Unit = Unit.VECTOR) -> Step:
-        """The kernel wants the channels innermost."""
+        """Adds a kernel that wants the channels innermost."""
         return l0.vector("Transpose", self._kernel(l0, name, l0.vector("Transpose", x), unit))
 
     def _in_channel_blocks(self, l0: Chain, name: str, x: Step) -> Step:
-        """The kernel works in NC1HWC0, to which the channels are padded."""
-        dtype, (batch, channels, *size) = x.type
-        blocks = (batch, -(-channels // C0))
-        blocked = l0.vector("TransData", x, out=TensorType(dtype, (*blocks, *size, C0)))
-        y = l0.vector(name, blocked, out=TensorType(dtype, (*blocks, *self.output_size, C0)), passes=self.passes)
-        return l0.vector("TransData", y, out=TensorType(dtype, self.out.shape))
+        """Adds a kernel that works in the layout NC1HWC0."""
+        out = TensorType(x.type.dtype, self.out.shape)
+        y = l0.vector(name, l0.to_channel_blocks(x), out=in_channel_blocks(out), passes=self.passes)
+        return l0.vector("TransData", y, out=out)

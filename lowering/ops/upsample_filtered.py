@@ -1,7 +1,8 @@
 """The aclnnUpsample operators that interpolate."""
 
 import math
-from typing import ClassVar
+from collections.abc import Callable
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -10,13 +11,19 @@ from onnx2cann.lowering.declare.l0 import Chain, Products, Step, Unit
 from onnx2cann.lowering.declare.op import aclnn
 from onnx2cann.lowering.declare.parameters import SizeArray, c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
+from onnx2cann.lowering.ir.sizes import ceil_div
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.upsample import MAX_SHRINK, Upsample
 from onnx2cann.lowering.reference.taps import LINEAR, Filter, Taps, cubic
 from onnx2cann.lowering.target.chips import A2, A3, F310B, F310P, F910, F950, SINCE_A2
 
-# The matrix kernels make fewer outputs at a time the more they shrink: (in/out up to, outputs).
-TILES = ((1, 128), (5, 64), (8, 48), (20, 32), (math.inf, 16))
+# The matrix kernels make fewer outputs at a time the more they shrink. This maps the largest in/out to that number.
+OUTPUTS_A_TILE = {1: 128, 5: 64, 8: 48, 20: 32, math.inf: 16}
+
+
+def _between_corners(in_length: int, out_length: int) -> float:
+    """Returns the spacing at which the first and the last output fall on the first and the last input."""
+    return (in_length - 1) / (out_length - 1) if out_length > 1 else 0
 
 
 class Interpolation(Upsample):
@@ -31,26 +38,33 @@ class Interpolation(Upsample):
 
     filter: ClassVar[Filter]
 
-    @property
-    def steps(self) -> list[float]:
-        if self.align_corners:
-            return [(old - 1) / (new - 1) if new > 1 else 0 for old, new, _ in self._axes()]
-        return super().steps
+    @classmethod
+    def forms(cls, x: Tensor, size: SizeArray) -> list[Self]:
+        build: Callable[..., Self] = cls
+        scales = [0] * len(size)
+        return [build(x, size, align_corners, *scales) for align_corners in (False, True)]
 
-    def taps(self, in_length: int, outputs: Array, step: np.float32) -> Taps:
-        positions = outputs * step if self.align_corners else (outputs + 0.5) * step - 0.5
+    @property
+    def spacings(self) -> list[float]:
+        if self.align_corners:
+            return [_between_corners(axis.in_length, axis.out_length) for axis in self._axes()]
+        return super().spacings
+
+    def taps(self, in_length: int, outputs: Array, spacing: np.float32) -> Taps:
+        positions = outputs * spacing if self.align_corners else (outputs + 0.5) * spacing - 0.5
         return Taps.filtering(in_length, positions, self.filter)
 
     def _as_matrix_products(self, l0: Chain, name: str, x: Step) -> Step:
-        """A float32 kernel that multiplies by a band of weights, along the innermost axis first. A step an axis."""
-        y, shape = l0.cast(x, F32), list(self.x.shape)
+        """Adds a float32 step for each axis, the innermost first, that multiplies by a band of weights."""
+        y = l0.cast(x, F32)
+        shape = list(self.x.static_shape)
         for axis, taps in reversed(self.tables().items()):
-            step = taps.in_length / taps.out_length
-            tile = next(outputs for limit, outputs in TILES if step <= limit)
-            band = min(math.ceil(tile * step) + taps.count, taps.in_length)
+            shrink = taps.in_length / taps.out_length
+            tile = next(outputs for limit, outputs in OUTPUTS_A_TILE.items() if shrink <= limit)
+            band = min(math.ceil(tile * shrink) + taps.count, taps.in_length)
             shape[axis] = taps.out_length
             rows = math.prod(shape) // taps.out_length
-            products = Products(-(-taps.out_length // tile), rows, band, min(tile, taps.out_length))
+            products = Products(times=ceil_div(taps.out_length, tile), m=rows, k=band, n=min(tile, taps.out_length))
             y = l0.cube(name, y, out=TensorType(F32, tuple(shape)), products=products)
         return l0.cast(y, self.x.dtype)
 
@@ -67,8 +81,9 @@ class Bilinear2d(Interpolation):
         self._check_geometry(c, "NCHW")
 
     def expand(self, l0: Chain) -> None:
-        x, is_bf16 = l0.contiguous(self.x), self.x.dtype == BF16
-        suits_the_cube = all(self.scales) and max(self.steps) <= MAX_SHRINK and (is_bf16 or self.scales != [2, 2])
+        x = l0.contiguous(self.x)
+        is_bf16 = self.x.dtype == BF16
+        suits_the_cube = all(self.scales) and max(self.spacings) <= MAX_SHRINK and (is_bf16 or self.scales != [2, 2])
         if l0.chip.family is F950:
             y = self._kernel(l0, "ResizeBilinearV2", x)
         elif l0.chip.family in A2 | A3 and suits_the_cube:
@@ -104,7 +119,8 @@ class Trilinear3d(Interpolation):
         c.require(math.prod(self.output_size[1:]) < 2**31, "takes fewer than 2^31 samples in an output plane")
 
     def expand(self, l0: Chain) -> None:
-        x, name, family = l0.contiguous(self.x), "ResizeUpsampleTrilinear", l0.chip.family
+        x = l0.contiguous(self.x)
+        name, family = "ResizeUpsampleTrilinear", l0.chip.family
         if family in F310B | F910 or self.x.dtype == F64:
             y = self._kernel(l0, "UpsampleTrilinear3d", x, Unit.SCALAR)
         elif family is F950:
@@ -132,7 +148,7 @@ class Bicubic2d(Interpolation):
         x, family = l0.contiguous(self.x), l0.chip.family
         if family is F950:
             y = self._kernel(l0, "ResizeBicubicV2", x)
-        elif family in A2 | A3 and max(self.steps) <= 40 and min(self.steps) <= 30:
+        elif family in A2 | A3 and max(self.spacings) <= 40 and min(self.spacings) <= 30:
             y = self._as_matrix_products(l0, "UpsampleBicubic2d", x)
         else:
             y = self._between_transposes(l0, "UpsampleBicubic2d" if family in F310B | F310P else "ResizeD", x)
@@ -140,7 +156,10 @@ class Bicubic2d(Interpolation):
 
 
 class _Antialiased(Interpolation):
-    """Shrinking widens the filter. Samples beyond the edges are left out, and the weights scaled to sum to 1."""
+    """An interpolation whose filter widens as it shrinks.
+
+    Samples beyond the edges are left out, and the weights are scaled to sum to 1.
+    """
 
     def check(self, c: Checks) -> None:
         c.dtype(self.x, F16, F32, also={SINCE_A2: [BF16]})
@@ -160,9 +179,9 @@ class _Antialiased(Interpolation):
             y = self._as_matrix_products(l0, self.kernel, x)
         l0.view_copy(y, self.out)
 
-    def taps(self, in_length: int, outputs: Array, step: np.float32) -> Taps:
-        positions = (outputs + 0.5) * step - 0.5
-        return Taps.filtering(in_length, positions, self.filter, max(float(step), 1), exclude_outside=True)
+    def taps(self, in_length: int, outputs: Array, spacing: np.float32) -> Taps:
+        positions = (outputs + 0.5) * spacing - 0.5
+        return Taps.filtering(in_length, positions, self.filter, max(float(spacing), 1), exclude_outside=True)
 
 
 @aclnn(

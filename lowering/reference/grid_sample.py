@@ -25,14 +25,18 @@ class Padding(IntEnum):
 
 
 def grid_sample(x: Array, grid: Array, mode: Mode, padding: Padding, align_corners: bool) -> Array:
-    """`x` is (N, C, *size). `grid` is (N, *out_size, len(size)), from -1 to 1, with the innermost axis first."""
+    """Returns the samples of `x` at the points of `grid`.
+
+    `x` is (N, C, *size). `grid` is (N, *out_size, len(size)), from -1 to 1, with the innermost axis first.
+    """
     batch, channels, *size = x.shape
     points = grid.reshape(batch, -1, len(size))[..., ::-1]
     axes = [_taps(points[..., axis], length, mode, padding, align_corners) for axis, length in enumerate(size)]
 
     # With the channels innermost a sample is one row. A border of zeros serves every point outside.
     framed = np.zeros((batch, *(length + 2 for length in size), channels), x.dtype)
-    framed[:, *[slice(1, -1)] * len(size)] = np.moveaxis(x, 1, -1)
+    inside = [slice(1, -1)] * len(size)
+    framed[:, *inside] = np.moveaxis(x, 1, -1)
     rows = framed.reshape(-1, channels)
     total = np.zeros((*points.shape[:2], channels), x.dtype)
     for corner in itertools.product(*axes):
@@ -46,7 +50,7 @@ def grid_sample(x: Array, grid: Array, mode: Mode, padding: Padding, align_corne
 
 
 def _taps(points: Array, length: int, mode: Mode, padding: Padding, align_corners: bool) -> list[tuple[Array, Array]]:
-    """The index, from -1 to `length`, and the weight of each sample that the points read along one axis."""
+    """Returns the index, from -1 to `length`, and the weight of each sample that the points read along one axis."""
 
     def padded(at: Array) -> Array:
         if padding is Padding.REFLECTION:
@@ -62,7 +66,11 @@ def _taps(points: Array, length: int, mode: Mode, padding: Padding, align_corner
     if mode is Mode.NEAREST:
         return [(index(np.rint(padded(positions))), np.ones((), points.dtype))]
     # Linear sampling pads the position, and cubic sampling each of the four samples around it.
-    filter, positions = (LINEAR, padded(positions)) if mode is Mode.LINEAR else (cubic(CUBIC_A), positions)
+    if mode is Mode.LINEAR:
+        filter = LINEAR
+        positions = padded(positions)
+    else:
+        filter = cubic(CUBIC_A)
     whole = np.floor(positions)
     return [
         (index(padded(whole + offset)), filter.weight(np.abs(positions - whole - offset)))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnx2cann.lowering.ir.sizes import ceil_div
 from onnx2cann.lowering.ir.tensor import Array, Shape
 
 Index = tuple[slice, ...]
@@ -29,27 +30,41 @@ class Windows(NamedTuple):
 
     @property
     def number(self) -> int:
-        """Rounding up adds a window that overhangs the padding, unless it would start beyond the data."""
-        room = self.before + self.length + self.after - self.span
+        """The number of windows. Rounding up adds one that overhangs the padding, unless it starts beyond the data."""
         if not self.ceil:
-            return room // self.stride + 1
-        last = -(-room // self.stride)
-        return last + (last * self.stride < self.before + self.length)
+            return self._slack // self.stride + 1
+        number = ceil_div(self._slack, self.stride) + 1
+        return number - 1 if self.rounds_up_beyond_data else number
+
+    @property
+    def rounds_up_beyond_data(self) -> bool:
+        """Whether the last window would start after the data, if their number were simply rounded up."""
+        last_start = ceil_div(self._slack, self.stride) * self.stride
+        return last_start >= self.before + self.length
+
+    @property
+    def _slack(self) -> int:
+        """How far a window can slide within the padded axis."""
+        return self.before + self.length + self.after - self.span
 
     def taps(self) -> Array:
-        """The positions that each window reads, a row for each. Padding lies outside `0..length`."""
+        """Returns the positions that each window reads, a row for each. Padding lies outside `0..length`."""
         starts = np.arange(self.number) * self.stride - self.before
         return starts[:, None] + np.arange(self.kernel) * self.dilation
 
     def divisors(self, with_padding: bool) -> Array:
-        """How many elements each window holds. What overhangs the padding never counts."""
+        """Returns how many elements each window holds. What overhangs the padding never counts."""
         low, high = (-self.before, self.length + self.after) if with_padding else (0, self.length)
         starts = np.arange(self.number) * self.stride - self.before
-        first, end = ((-((starts - edge) // self.dilation)).clip(0, self.kernel) for edge in (low, high))
-        return np.asarray(end - first)
+
+        def taps_before(edge: int) -> Array:
+            rounded_up = -((starts - edge) // self.dilation)
+            return np.clip(rounded_up, 0, self.kernel)
+
+        return np.asarray(taps_before(high) - taps_before(low))
 
     def taps_inside(self) -> Array:
-        """`taps`, with each one in the padding moved to its window's nearest one in the data."""
+        """Returns `taps`, with each one in the padding moved to its window's nearest one in the data."""
         taps, last = self.taps(), self.length - 1
         return np.clip(taps, taps % self.dilation, last - (last - taps) % self.dilation)
 
@@ -73,7 +88,7 @@ def max_pool(x: Array, axes: Sequence[Windows]) -> Array:
 
 
 def max_pool_with_indices(x: Array, axes: Sequence[Windows]) -> tuple[Array, Array]:
-    """Also says where in its plane each maximum lies. Going from the last axis makes the first of equals win."""
+    """Returns the maxima, and where in its plane each lies. Going from the last axis makes the first of equals win."""
     plane = x.shape[-len(axes) :]
     places = np.broadcast_to(np.arange(prod(plane), dtype=np.int32).reshape(plane), x.shape)
     for axis, windows in reversed(list(enumerate(axes, x.ndim - len(axes)))):
@@ -81,7 +96,7 @@ def max_pool_with_indices(x: Array, axes: Sequence[Windows]) -> tuple[Array, Arr
         best, best_places = x.take(firsts, axis), places.take(firsts, axis)
         for into, tap in _tap_slices(windows, axis, first=1):
             wins = (x[tap] > best[into]) | np.isnan(x[tap])
-            best_places[into] += wins * (places[tap] - best_places[into])
+            best_places[into] += wins * (places[tap] - best_places[into])  # selects without a branch, for speed
             np.maximum(best[into], x[tap], out=best[into])
         x, places = best, best_places
     return x, places
@@ -97,10 +112,12 @@ def sum_pool(x: Array, axes: Sequence[Windows]) -> Array:
 
 
 def _tap_slices(windows: Windows, axis: int, first: int = 0) -> Iterator[tuple[Index, Index]]:
-    """For each tap of the kernel: the windows in which it meets data, and that data."""
+    """Yields two indices for each tap of the kernel: of the windows in which it meets data, and of that data."""
     outer, stride = (slice(None),) * axis, windows.stride
     for tap in range(first, windows.kernel):
         shift = tap * windows.dilation - windows.before
-        start, stop = max(-(shift // stride), 0), min(-((shift - windows.length) // stride), windows.number)
+        start = max(ceil_div(-shift, stride), 0)
+        stop = min(ceil_div(windows.length - shift, stride), windows.number)
         if start < stop:
-            yield (*outer, slice(start, stop)), (*outer, slice(start * stride + shift, stop * stride + shift, stride))
+            data = slice(start * stride + shift, stop * stride + shift, stride)
+            yield (*outer, slice(start, stop)), (*outer, data)

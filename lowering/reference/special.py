@@ -21,7 +21,7 @@ _ERF_LIMIT = 5.0  # P keeps rising beyond its range, and by here the tanh is exa
 
 
 def over_one_plus_exp(numerator: Array | float, x: Array) -> Array:
-    """numerator / (1 + exp(-x)), in a single temporary array."""
+    """Returns numerator / (1 + exp(-x)), in a single temporary array."""
     work = np.negative(x, out=np.empty_like(x))
     np.exp(work, out=work)
     work += 1
@@ -29,11 +29,12 @@ def over_one_plus_exp(numerator: Array | float, x: Array) -> Array:
 
 
 def erf(x: Array) -> Array:
-    """Within a few units in the last place."""
+    """Returns the error function, within a few units in the last place."""
     if x.dtype != F32:
         return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), F64)
     x = np.clip(x, -_ERF_LIMIT, _ERF_LIMIT)
-    square, work = x * x, np.full_like(x, _ERF_POLYNOMIAL[0])
+    square = x * x
+    work = np.full_like(x, _ERF_POLYNOMIAL[0])
     for coefficient in _ERF_POLYNOMIAL[1:]:
         work *= square
         work += coefficient

@@ -24,13 +24,22 @@ LINEAR = Filter(1, lambda distance: 1 - distance)
 
 
 def cubic(a: float) -> Filter:
-    """Keys' cubic convolution filter."""
-    return Filter(2, lambda d: np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (d - 1) * (d - 2) ** 2))
+    """Returns Keys' cubic convolution filter."""
+
+    def weight(distance: Array) -> Array:
+        near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+        far = a * (distance - 1) * (distance - 2) ** 2
+        return np.where(distance <= 1, near, far)
+
+    return Filter(2, weight)
 
 
 @dataclass(frozen=True, eq=False)
 class Taps:
-    """`out[j] = sum(weights[k, j] * x[indices[k, j]] for k in range(count))`, for an `x` of `in_length` samples."""
+    """A table that resamples one axis.
+
+    `out[j] = sum(weights[k, j] * x[indices[k, j]] for k in range(count))`, for an `x` of `in_length` samples.
+    """
 
     in_length: int
     indices: Array
@@ -51,11 +60,15 @@ class Taps:
         samples = np.floor(positions).astype(np.int64) + np.arange(1 - reach, reach + 1)[:, None]
         distances = np.abs(samples - positions.astype(float)) / stretch
         indices = np.clip(samples, 0, in_length - 1)
-        counted = (distances < filter.radius) & ((samples == indices) | (not exclude_outside))
+        counted = distances < filter.radius
+        if exclude_outside:
+            counted &= samples == indices
         weights = np.where(counted, filter.weight(distances), 0)
         totals = weights.sum(0)
-        used = weights.any(1) | (not weights.any())
-        return cls(in_length, indices[used], weights[used] / np.where(totals == 0, 1, totals))
+        if weights.any():  # drops the taps that no output reads, but never all of them
+            used = weights.any(1)
+            indices, weights = indices[used], weights[used]
+        return cls(in_length, indices, weights / np.where(totals == 0, 1, totals))
 
     @property
     def count(self) -> int:
@@ -74,7 +87,7 @@ class Taps:
         return self.only_picks and np.array_equal(self.indices[0], np.arange(self.in_length))
 
     def matrix(self) -> Array:
-        """The table as an `in_length` x `out_length` matrix."""
+        """Returns the table as an `in_length` x `out_length` matrix."""
         cells = np.bincount(self._cells(), self.weights.ravel(), self.in_length * self.out_length)
         return cells.reshape(self.in_length, self.out_length)
 
@@ -98,10 +111,14 @@ class Taps:
         return total
 
     def _cells(self) -> Array:
+        """Returns the position of each weight in the flattened matrix."""
         return np.ravel(self.indices * self.out_length + np.arange(self.out_length))
 
 
 def cheapest_order(tables: Mapping[int, Taps]) -> list[int]:
-    """The axes, those that shrink first. Inner axes, the slowest to index, come when the tensor is smallest."""
+    """Returns the axes in the order in which to resample them.
+
+    Those that shrink come first. Inner axes, the slowest to index, come when the tensor is smallest.
+    """
     shrinking = [axis for axis, taps in tables.items() if taps.out_length < taps.in_length]
     return sorted(shrinking) + sorted(tables.keys() - set(shrinking), reverse=True)

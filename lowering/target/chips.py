@@ -3,8 +3,10 @@
 Sizes are from the platform files in runtime/src/platform/platform_config.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Flag, auto
+from typing import NamedTuple
 
 from onnx2cann.errors import Error, did_you_mean
 
@@ -32,6 +34,8 @@ BEFORE_950 = ~F950
 
 @dataclass(frozen=True)
 class Chip:
+    """One `soc_version`: its sizes, and how it computes."""
+
     name: str
     family: Family
     cube_cores: int
@@ -41,30 +45,31 @@ class Chip:
 
     @property
     def architecture(self) -> str:
-        return _FAMILY_SIZES[self.family][0]
+        return _CORES[self.family].architecture
 
     @property
     def unified_buffer_bytes(self) -> int:
-        return _FAMILY_SIZES[self.family][1] << 10
+        return _CORES[self.family].unified_buffer_kib * 1024
 
     @property
     def vector_cores(self) -> int:
-        """Without the 310P's stand-alone ones."""
+        """The number of vector cores, without the 310P's stand-alone ones."""
         return self.cube_cores * (2 if self.family in SINCE_A2 else 1)
 
     @property
     def l2_bandwidth(self) -> float:
-        """In bytes a second, as is the next."""
-        return self.cube_cores * self.clock_mhz * 1e6 * _FAMILY_SIZES[self.family][2]
+        """The bytes a second that all cores together move through L2."""
+        return self.cube_cores * self.clock_mhz * 1e6 * _CORES[self.family].l2_rate
 
     @property
     def memory_bandwidth(self) -> float:
+        """The bytes a second of main memory: the published figure, if there is one."""
         published = _BANDWIDTHS.get(self.name) or _BANDWIDTHS.get(self.family)
         return published or self.cube_cores * self.clock_mhz * 1e6 * self.memory_rate
 
     @property
     def has_fp32_cube(self) -> bool:
-        """ops-nn/matmul/common, cube_util.cpp."""
+        """Whether the cube unit takes float32 (ops-nn/matmul/common, cube_util.cpp)."""
         return self.family not in F310P | F910
 
     @property
@@ -73,7 +78,7 @@ class Chip:
 
     @property
     def hf32_mantissa_bits(self) -> int:
-        """ops-nn/conv/conv2d_v2, golden.py, for A2 and 950; A3 and 310B are assumed to follow A2."""
+        """The bits that HF32 keeps (ops-nn/conv/conv2d_v2, golden.py). A3 and 310B are assumed to follow A2."""
         return 10 if self.family is F950 else 11
 
     @property
@@ -90,61 +95,112 @@ class Chip:
         return ends_its_storage or self.family not in F310P | F910
 
 
-# Architecture, unified buffer in KiB, and L2 bytes a cycle for each core.
-_FAMILY_SIZES = {
-    F310B: ("DAV_3002", 248, 256),
-    F310P: ("DAV_2002", 256, 114),
-    F910: ("DAV_1001", 256, 110),
-    A2: ("DAV_2201", 192, 110),
-    A3: ("DAV_2201", 192, 110),
-    F950: ("DAV_3510", 248, 100),
+class _Core(NamedTuple):
+    """What the cores of one family have in common."""
+
+    architecture: str
+    unified_buffer_kib: int
+    l2_rate: int  # bytes a cycle
+
+
+class _Variant(NamedTuple):
+    """Chips of equal sizes, whose names differ only in their ends."""
+
+    suffixes: list[str]
+    cube_cores: int
+    clock_mhz: int
+    l2_mib: int
+    memory_rate: int
+
+
+_CORES = {
+    F310B: _Core("DAV_3002", unified_buffer_kib=248, l2_rate=256),
+    F310P: _Core("DAV_2002", unified_buffer_kib=256, l2_rate=114),
+    F910: _Core("DAV_1001", unified_buffer_kib=256, l2_rate=110),
+    A2: _Core("DAV_2201", unified_buffer_kib=192, l2_rate=110),
+    A3: _Core("DAV_2201", unified_buffer_kib=192, l2_rate=110),
+    F950: _Core("DAV_3510", unified_buffer_kib=248, l2_rate=100),
 }
 # docs/estimate.md has the sources.
 _BANDWIDTHS = {"Ascend310B4": 25.6e9, F310B: 51.2e9, F310P: 184.8e9, "Ascend910B4": 0.8 * 2**40, A2: 1.6 * 2**40}
 
-# Name suffixes, then cube cores, MHz, L2 in MiB and memory rate. The first chip of a family stands for it.
+# The variants of each family and start of a name. The first chip of a family stands for it.
 _VARIANTS = {
-    (F310B, "Ascend310B"): [("4", 1, 500, 4, 8), ("1 2 3", 1, 1224, 4, 17)],
+    (F310B, "Ascend310B"): [
+        _Variant(["4"], cube_cores=1, clock_mhz=500, l2_mib=4, memory_rate=8),
+        _Variant(["1", "2", "3"], cube_cores=1, clock_mhz=1224, l2_mib=4, memory_rate=17),
+    ],
     (F310P, "Ascend310P"): [
-        ("3", 8, 1060, 16, 17), ("1", 10, 1060, 16, 17), ("5", 8, 800, 16, 17), ("7", 8, 550, 16, 17),
+        _Variant(["3"], cube_cores=8, clock_mhz=1060, l2_mib=16, memory_rate=17),
+        _Variant(["1"], cube_cores=10, clock_mhz=1060, l2_mib=16, memory_rate=17),
+        _Variant(["5"], cube_cores=8, clock_mhz=800, l2_mib=16, memory_rate=17),
+        _Variant(["7"], cube_cores=8, clock_mhz=550, l2_mib=16, memory_rate=17),
     ],
     (F910, "Ascend910"): [
-        ("A", 32, 1000, 32, 32), ("B", 30, 900, 32, 32), ("PremiumA", 32, 1220, 32, 32),
-        ("ProA", 32, 1100, 32, 32), ("ProB", 30, 1150, 32, 32),
+        _Variant(["A"], cube_cores=32, clock_mhz=1000, l2_mib=32, memory_rate=32),
+        _Variant(["B"], cube_cores=30, clock_mhz=900, l2_mib=32, memory_rate=32),
+        _Variant(["PremiumA"], cube_cores=32, clock_mhz=1220, l2_mib=32, memory_rate=32),
+        _Variant(["ProA"], cube_cores=32, clock_mhz=1100, l2_mib=32, memory_rate=32),
+        _Variant(["ProB"], cube_cores=30, clock_mhz=1150, l2_mib=32, memory_rate=32),
     ],
     (A2, "Ascend910B"): [
-        ("4", 20, 1500, 96, 32), ("1", 24, 1850, 192, 32), ("2 2C", 24, 1800, 192, 32),
-        ("3", 20, 1800, 192, 32), ("4-1", 20, 1500, 168, 32),
+        _Variant(["4"], cube_cores=20, clock_mhz=1500, l2_mib=96, memory_rate=32),
+        _Variant(["1"], cube_cores=24, clock_mhz=1850, l2_mib=192, memory_rate=32),
+        _Variant(["2", "2C"], cube_cores=24, clock_mhz=1800, l2_mib=192, memory_rate=32),
+        _Variant(["3"], cube_cores=20, clock_mhz=1800, l2_mib=192, memory_rate=32),
+        _Variant(["4-1"], cube_cores=20, clock_mhz=1500, l2_mib=168, memory_rate=32),
     ],
     (A3, "Ascend910_93"): [
-        ("91 92", 24, 1850, 192, 32), ("62 63", 20, 1500, 168, 32), ("72", 20, 1800, 192, 32),
-        ("81 82", 24, 1800, 192, 32),
+        _Variant(["91", "92"], cube_cores=24, clock_mhz=1850, l2_mib=192, memory_rate=32),
+        _Variant(["62", "63"], cube_cores=20, clock_mhz=1500, l2_mib=168, memory_rate=32),
+        _Variant(["72"], cube_cores=20, clock_mhz=1800, l2_mib=192, memory_rate=32),
+        _Variant(["81", "82"], cube_cores=24, clock_mhz=1800, l2_mib=192, memory_rate=32),
     ],
     (F950, "Ascend950PR_95"): [
-        ("99", 36, 1800, 128, 31), ("0z", 4, 1650, 16, 4), ("79", 28, 1650, 128, 31),
-        ("7b 7bx 7c", 28, 1650, 112, 27), ("7d", 28, 1650, 96, 23), ("89", 32, 1650, 128, 31),
-        ("8b", 32, 1650, 112, 27),
+        _Variant(["99"], cube_cores=36, clock_mhz=1800, l2_mib=128, memory_rate=31),
+        _Variant(["0z"], cube_cores=4, clock_mhz=1650, l2_mib=16, memory_rate=4),
+        _Variant(["79"], cube_cores=28, clock_mhz=1650, l2_mib=128, memory_rate=31),
+        _Variant(["7b", "7bx", "7c"], cube_cores=28, clock_mhz=1650, l2_mib=112, memory_rate=27),
+        _Variant(["7d"], cube_cores=28, clock_mhz=1650, l2_mib=96, memory_rate=23),
+        _Variant(["89"], cube_cores=32, clock_mhz=1650, l2_mib=128, memory_rate=31),
+        _Variant(["8b"], cube_cores=32, clock_mhz=1650, l2_mib=112, memory_rate=27),
     ],
     (F950, "Ascend950DT_95"): [
-        ("0x", 8, 1650, 32, 19), ("0y", 8, 1650, 32, 14), ("71 72", 28, 1650, 128, 80),
-        ("73 74", 28, 1650, 112, 70), ("75 76", 28, 1650, 128, 61), ("77 78", 28, 1650, 112, 54),
-        ("81 81x 82 82x", 32, 1650, 128, 80), ("83 84", 32, 1650, 112, 70), ("85 86", 32, 1650, 128, 61),
-        ("87 88", 32, 1650, 112, 54), ("91 92 A1 A2", 36, 1800, 128, 80), ("95 96", 36, 1800, 128, 61),
+        _Variant(["0x"], cube_cores=8, clock_mhz=1650, l2_mib=32, memory_rate=19),
+        _Variant(["0y"], cube_cores=8, clock_mhz=1650, l2_mib=32, memory_rate=14),
+        _Variant(["71", "72"], cube_cores=28, clock_mhz=1650, l2_mib=128, memory_rate=80),
+        _Variant(["73", "74"], cube_cores=28, clock_mhz=1650, l2_mib=112, memory_rate=70),
+        _Variant(["75", "76"], cube_cores=28, clock_mhz=1650, l2_mib=128, memory_rate=61),
+        _Variant(["77", "78"], cube_cores=28, clock_mhz=1650, l2_mib=112, memory_rate=54),
+        _Variant(["81", "81x", "82", "82x"], cube_cores=32, clock_mhz=1650, l2_mib=128, memory_rate=80),
+        _Variant(["83", "84"], cube_cores=32, clock_mhz=1650, l2_mib=112, memory_rate=70),
+        _Variant(["85", "86"], cube_cores=32, clock_mhz=1650, l2_mib=128, memory_rate=61),
+        _Variant(["87", "88"], cube_cores=32, clock_mhz=1650, l2_mib=112, memory_rate=54),
+        _Variant(["91", "92", "A1", "A2"], cube_cores=36, clock_mhz=1800, l2_mib=128, memory_rate=80),
+        _Variant(["95", "96"], cube_cores=36, clock_mhz=1800, l2_mib=128, memory_rate=61),
     ],
-}  # fmt: skip
-
-CHIPS = {
-    prefix + suffix: Chip(prefix + suffix, family, *sizes)
-    for (family, prefix), variants in _VARIANTS.items()
-    for suffixes, *sizes in variants
-    for suffix in suffixes.split()
 }
-ONE_OF_EACH_FAMILY = tuple(next(chip for chip in CHIPS.values() if chip.family is f) for f in Family)
+
+
+def _all_chips() -> Iterator[Chip]:
+    for (family, prefix), variants in _VARIANTS.items():
+        for variant in variants:
+            for suffix in variant.suffixes:
+                name = prefix + suffix
+                yield Chip(name, family, variant.cube_cores, variant.clock_mhz, variant.l2_mib, variant.memory_rate)
+
+
+def _first_of(family: Family) -> Chip:
+    return next(chip for chip in CHIPS.values() if chip.family is family)
+
+
+CHIPS = {chip.name: chip for chip in _all_chips()}
+ONE_OF_EACH_FAMILY = tuple(_first_of(family) for family in Family)
 DEFAULT_CHIP = CHIPS["Ascend910B4"]
 
 
 def find_chip(name: str) -> Chip:
-    """Matches whole names only: Ascend910B is a first-generation chip, and Ascend910B4 an A2."""
+    """Returns the chip of that whole name: Ascend910B is a first-generation chip, and Ascend910B4 an A2."""
     wanted = str(name).strip().lower().removeprefix("ascend")
     for chip in CHIPS.values():
         if chip.name.lower() == f"ascend{wanted}":

@@ -4,6 +4,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from onnx2cann.lowering.ir.dtypes import F32
+from onnx2cann.lowering.ir.sizes import variable
 from onnx2cann.lowering.ir.tensor import Tensor
 
 
@@ -34,3 +36,13 @@ def test_views_agree_with_numpy(data):
                 return
         np.testing.assert_array_equal(tensor.value, array)
         assert tensor.is_contiguous == array.flags.c_contiguous and tensor.end <= tensor.buffer.size
+
+
+def test_tensors_and_types_with_run_time_sizes_compare_by_their_formulas():
+    n, m = variable(0, 8), variable(0, 8)
+    whole = Tensor.empty(F32, (8, 2))
+    views = [whole.with_lengths((length, 2)) for length in (n, n + 0, m, 1, 8 - n, 8 - 2 * n)]
+    for things in (views, [view.type for view in views]):
+        assert [thing == things[0] for thing in things] == [True, True, False, False, False, False]
+        assert [thing != things[0] for thing in things] == [False, False, True, True, True, True]
+        assert len(set(things)) == 5
