@@ -5,40 +5,16 @@ from collections.abc import Sequence
 from itertools import groupby
 from math import prod
 
+from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.declare.run_time import is_legal, run_time_sizes
+from onnx2cann.lowering.ir.sizes import always_empty, static
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.ops.assembly import Cat
 from onnx2cann.lowering.ops.copies import Copy
 from onnx2cann.lowering.routine import Call, Routine
 from onnx2cann.lowering.target.chips import Chip
 
-
-class _Moves(dict[Buffer, Tensor]):
-    """For each buffer that has moved, the contiguous view of another buffer that it has become."""
-
-    def apply(self, x: Tensor) -> Tensor:
-        path = [x.buffer]
-        while path[-1] in self:
-            path.append(self[path[-1]].buffer)
-        for buffer in reversed(path[:-2]):  # shortens the path, which keeps long chains linear
-            self[buffer] = self._step(self[buffer])
-        return self._step(x) if path[1:] else x
-
-    def _step(self, x: Tensor) -> Tensor:
-        home = self[x.buffer]
-        return Tensor(home.buffer, x.shape, x.strides, x.offset + home.offset if x.size else 0, x.format)
-
-
-def _shared(routine: Routine) -> set[Buffer]:
-    """The buffers that several branches or iterations write."""
-    writes = Counter(y.buffer for call in routine.calls for y in call.op.outputs)
-    inside = (call for call, depth in zip(routine.calls, routine.depths()) if depth)
-    return {y.buffer for call in inside for y in call.op.outputs if writes[y.buffer] > 1}
-
-
-def _varying(routine: Routine) -> set[Buffer]:
-    """The buffers that the plan cannot cut into pieces, since only a run knows which part is used."""
-    return {x.buffer for x in routine.tensors() if x.buffer.bounded or not x.is_static}
+Homes = dict[Buffer, Tensor]  # for each buffer that moves, the contiguous view of another buffer that it becomes
 
 
 def write_into_concats(routine: Routine, chip: Chip) -> None:
@@ -48,71 +24,130 @@ def write_into_concats(routine: Routine, chip: Chip) -> None:
     """
     if not chip.writes_directly(ends_its_storage=False):
         return
-    moves, calls, fixed = _Moves(), [], _shared(routine) | _varying(routine)
+    immovable = _written_repeatedly(routine) | _sized_at_run_time(routine)
+    homes: Homes = {}
+    calls = []
     for call in routine.calls:
         op = call.op
-        if (
-            not isinstance(op, Cat)
-            or run_time_sizes(op)
-            or op.out.buffer in fixed
-            or prod(op.out.shape[: op.dim]) != 1
-            or not op.out.size
-        ):
-            calls.append(call)
-            continue
-        homes: dict[Buffer, Tensor] = {}
-        copies = []
-        for buffer, run in groupby(op.slots(op.out), lambda pair: pair[0].buffer):
-            pieces, slots = zip(*run)
-            is_free = buffer not in moves and buffer not in homes and buffer not in fixed
-            if buffer.storage is Storage.ARENA and is_free and _fill_their_buffer(pieces):
-                homes[buffer] = slots[0]
-            else:
-                copies += [Call(Copy(piece).replace(out=slot), call.nodes) for piece, slot in zip(pieces, slots)]
-        if len(copies) <= 1 and all(is_legal(copy.op, chip) for copy in copies):
-            moves.update(homes)
-            calls += copies
-        else:
-            calls.append(call)
+        if isinstance(op, Cat) and _has_contiguous_slots(op) and op.out.buffer not in immovable:
+            new_homes, copies = _place_pieces(op, immovable, homes)
+            if len(copies) <= 1 and all(is_legal(copy, chip) for copy in copies):
+                homes.update(new_homes)
+                calls += [Call(copy, call.nodes) for copy in copies]
+                continue
+        calls.append(call)
     routine.calls = calls
-    routine.map_tensors(moves.apply)
+    _move_buffers(routine, homes)
+
+
+def _has_contiguous_slots(op: Cat) -> bool:
+    """Whether each input fills one run of the result's elements, which is known at compile time."""
+    if run_time_sizes(op):
+        return False
+    shape = op.out.static_shape
+    return prod(shape[: op.dim]) == 1 and prod(shape) > 0
+
+
+def _place_pieces(op: Cat, immovable: set[Buffer], moved: Homes) -> tuple[Homes, list[Copy]]:
+    """Returns the slots of the result that input buffers can move into, and a copy for each other input."""
+    slots = (slot for _, slot in op.slots(op.out))
+    homes: Homes = {}
+    copies = []
+    for buffer, neighbours in groupby(op.tensors, lambda piece: piece.buffer):
+        pieces = list(neighbours)
+        own_slots = [next(slots) for _ in pieces]
+        is_free = buffer not in moved and buffer not in homes and buffer not in immovable
+        if buffer.storage is Storage.ARENA and is_free and _fill_their_buffer(pieces):
+            homes[buffer] = own_slots[0]
+        else:
+            copies += [Copy(piece).replace(out=slot) for piece, slot in zip(pieces, own_slots)]
+    return homes, copies
 
 
 def _fill_their_buffer(pieces: Sequence[Tensor]) -> bool:
     """Whether the views are their whole buffer, in order, as the parts of a Split are."""
     end = 0
     for piece in pieces:
-        if not piece.is_contiguous or piece.offset != end:
+        if not piece.is_contiguous or static(piece.offset) != end:
             return False
-        end += piece.size
+        end += static(piece.size)
     return end == pieces[0].buffer.size
 
 
 def use_in_place_calls(routine: Routine, chip: Chip) -> None:
     """y = aclnnRelu(x) -> aclnnInplaceRelu(x) where x dies. A copy of a buffer that dies goes altogether."""
-    last_read, shared, varying = routine.last_reads(), _shared(routine), _varying(routine)
-    moves, calls = _Moves(), []
-    for call in routine.calls:
-        op, twin = call.op, call.op.in_place_api
-        if not (twin or isinstance(op, Copy)):
-            calls.append(call)
-            continue
-        (x, *others), y = op.inputs, op.outputs[0]
-        as_listed = twin and (twin.is_listed(chip) or not op.plain_api.is_listed(chip))
-        if (
-            (as_listed or isinstance(op, Copy))
-            and x.buffer.storage is Storage.ARENA
-            and last_read[x.buffer] is call
+    last_read = routine.last_reads()
+    written_repeatedly = _written_repeatedly(routine)
+    sized_at_run_time = _sized_at_run_time(routine)
+
+    def input_can_become_result(call: Call) -> bool:
+        x, *others = call.op.inputs
+        y = call.op.outputs[0]
+        dies_here = x.buffer.storage is Storage.ARENA and last_read[x.buffer] is call
+        return (
+            dies_here
             and x.is_whole_buffer
-            and (x.type, x.format) == (y.type, y.format)
-            and y.buffer not in shared
-            and (y.is_whole_buffer or x.buffer not in varying)
+            and x.type == y.type
+            and x.format == y.format
+            and y.buffer not in written_repeatedly
+            and (y.is_whole_buffer or x.buffer not in sized_at_run_time)
             and all(other.buffer is not x.buffer for other in (*others, y))
-            and (isinstance(op, Copy) or is_legal(op.replace(**{op.input_parameters[0].field: y}), chip))
-        ):
-            moves[x.buffer] = y
-            if isinstance(op, Copy):
+        )
+
+    homes: Homes = {}
+    calls = []
+    for call in routine.calls:
+        op = call.op
+        if isinstance(op, Copy):
+            if input_can_become_result(call):
+                homes[op.inputs[0].buffer] = op.outputs[0]
                 continue
+        elif _has_in_place_twin(op, chip) and input_can_become_result(call) and is_legal(_in_place(op), chip):
+            homes[op.inputs[0].buffer] = op.outputs[0]
         calls.append(call)
     routine.calls = calls
-    routine.map_tensors(moves.apply)
+    _move_buffers(routine, homes)
+
+
+def _has_in_place_twin(op: Op, chip: Chip) -> bool:
+    """Whether the operator has a twin, and using it would not replace a listed function with an unlisted one."""
+    twin = op.in_place_api
+    return twin is not None and (twin.is_listed(chip) or not op.plain_api.is_listed(chip))
+
+
+def _in_place(op: Op) -> Op:
+    """Returns the call with its result as its first input."""
+    return op.replace(**{op.input_parameters[0].field: op.outputs[0]})
+
+
+def _written_repeatedly(routine: Routine) -> set[Buffer]:
+    """Returns the buffers that several branches or iterations write."""
+    writes = Counter(y.buffer for call in routine.calls for y in call.op.outputs)
+    calls_in_blocks = (call for call, depth in zip(routine.calls, routine.depths()) if depth > 0)
+    return {y.buffer for call in calls_in_blocks for y in call.op.outputs if writes[y.buffer] > 1}
+
+
+def _sized_at_run_time(routine: Routine) -> set[Buffer]:
+    """Returns the buffers that the plan cannot cut into pieces, since only a run knows which part is used."""
+    return {x.buffer for x in routine.tensors() if x.buffer.bounded or not x.is_static}
+
+
+def _move_buffers(routine: Routine, homes: Homes) -> None:
+    """Turns every view of a buffer that moves into a view of its final home. A home may itself move."""
+    final: Homes = {}
+    for buffer in homes:
+        chain = []
+        while buffer in homes and buffer not in final:
+            chain.append(buffer)
+            buffer = homes[buffer].buffer
+        for link in reversed(chain):
+            final[link] = _moved(homes[link], final)
+    routine.map_tensors(lambda x: _moved(x, final))
+
+
+def _moved(x: Tensor, homes: Homes) -> Tensor:
+    if x.buffer not in homes:
+        return x
+    home = homes[x.buffer]
+    offset = 0 if always_empty(x.shape) else home.offset + x.offset
+    return Tensor(home.buffer, x.shape, x.strides, offset, x.format)

@@ -5,19 +5,57 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from onnx2cann.compiler.optimise.memory_plan import ALIGNMENT, MemoryPlan, padded
-from onnx2cann.lowering.ir.sizes import Symbol, symbols_of
+from onnx2cann.lowering.ir.sizes import Symbol, always_empty, always_equal, symbols_of
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.ops.host import Set
-from onnx2cann.lowering.routine import Routine
+from onnx2cann.lowering.routine import Call, Routine
 from onnx2cann.lowering.target.chips import Chip
 from onnx2cann.passes.simplify.subgraph import MAX_NESTING
 
+_WRITABLE = (Storage.ARENA, Storage.OUTPUT)
 
-class _Memory:
-    """Which buffer each byte of an address space was last written for."""
+
+def verify_plan(routine: Routine, plan: MemoryPlan, chip: Chip) -> None:
+    """Raises ValueError if a call could leave its memory, or read bytes that do not hold its input."""
+    _verify_bounds(routine, plan, chip)
+    replay = _Replay(plan, chip)
+    for position in _replay_order(0, len(routine.calls), routine.loops()):
+        call = routine.calls[position]
+        replay.run(call, f"call {position} ({call.name})")
+    for tensor in routine.outputs.values():
+        replay.require_intact(tensor, "the caller")
+
+
+def _verify_bounds(routine: Routine, plan: MemoryPlan, chip: Chip) -> None:
+    if max(routine.depths(), default=0) > MAX_NESTING or not all(x.is_static for x in routine.inputs.values()):
+        raise ValueError("its blocks nest too deep, or an input has a run-time size")
+    for tensors, storage in ((routine.inputs, Storage.INPUT), (routine.outputs, Storage.OUTPUT)):
+        whole = {tensor.buffer for tensor in tensors.values() if tensor.is_whole_buffer}
+        if len(whole) != len(tensors) or whole != set(routine.buffers(storage)):
+            raise ValueError(f"each {storage} must be the whole of a buffer of its own")
+    for buffer in routine.buffers(Storage.ARENA):
+        offset = plan.offsets[buffer]
+        if offset % ALIGNMENT != 0 or not 0 <= offset <= plan.arena_bytes - padded(buffer.nbytes, chip):
+            raise ValueError(f"'{buffer.name}' is misaligned or outside the arena")
+
+
+def _replay_order(start: int, end: int, loops: Mapping[int, int]) -> Iterator[int]:
+    """Yields the positions of the calls, through both branches of an If and twice through a loop."""
+    position = start
+    while position < end:
+        yield position
+        if position in loops:
+            for _ in range(2):
+                yield from _replay_order(position + 1, loops[position], loops)
+            position = loops[position]
+        position += 1
+
+
+class _AddressSpace:
+    """Records the buffer that each byte was last written for."""
 
     def __init__(self) -> None:
-        self._starts = [0]
+        self._starts = [0]  # of the runs of bytes that have one owner
         self._owners: list[Buffer | None] = [None]
 
     def write(self, start: int, end: int, owner: Buffer | None) -> None:
@@ -30,70 +68,70 @@ class _Memory:
         return self._owners[bisect_right(self._starts, start) - 1 : bisect_left(self._starts, end)]
 
 
-def verify_plan(routine: Routine, plan: MemoryPlan, chip: Chip) -> None:
-    """Raises ValueError if a call could leave its memory, or read bytes that do not hold its input."""
-    _verify_bounds(routine, plan, chip)
-    spaces: dict[Buffer | None, _Memory] = defaultdict(_Memory)  # the arena is None; each output is its own
+class _Replay:
+    """Follows what the calls read and write, in the arena and in each output."""
 
-    def locate(tensor: Tensor) -> tuple[_Memory, int, int]:
-        buffer, width = tensor.buffer, tensor.dtype.itemsize
-        space, base = (None, plan.offsets[buffer]) if buffer.storage is Storage.ARENA else (buffer, 0)
+    def __init__(self, plan: MemoryPlan, chip: Chip) -> None:
+        self._plan = plan
+        self._chip = chip
+        self._arena = _AddressSpace()
+        self._outputs: dict[Buffer, _AddressSpace] = defaultdict(_AddressSpace)
+        self._appended: dict[Buffer, set[Symbol]] = {}  # what a loop has appended to, and the sizes that say where
+
+    def run(self, call: Call, label: str) -> None:
+        op = call.op
+        if isinstance(op, Set):
+            self._restart_appending(op)
+        for x in op.inputs:
+            self.require_intact(x, label)
+        for y in op.outputs:
+            self._write(y, label)
+            for x in op.inputs:
+                if _overlap(x, y) and not (x == y and op.overwrites(x)):
+                    raise ValueError(f"{label} writes '{x.buffer.name}' while it reads it")
+        for tensor in (*op.inputs, *op.outputs, *call.values.values()):  # a result must not land on an operand either
+            self.require_intact(tensor, label)
+
+    def require_intact(self, tensor: Tensor, reader: str) -> None:
+        if always_empty(tensor.shape) or tensor.buffer.storage not in _WRITABLE:
+            return
+        space, start, end = self._locate(tensor)
+        if any(owner is not tensor.buffer for owner in space.owners(start, end)):
+            raise ValueError(f"{reader} reads '{tensor.buffer.name}' where it is overwritten or not yet written")
+
+    def _restart_appending(self, op: Set) -> None:
+        """An inner loop starts from nothing each time that its counter is set to 0."""
+        cleared = symbols_of(size for size, value in zip(op.variables, op.values) if always_equal(value, 0))
+        self._appended = {buffer: sizes for buffer, sizes in self._appended.items() if sizes.isdisjoint(cleared)}
+
+    def _write(self, y: Tensor, writer: str) -> None:
+        if y.buffer.storage not in _WRITABLE or not y.is_contiguous:
+            raise ValueError(f"{writer} may not write this view of '{y.buffer.name}'")
+        if offset_symbols := symbols_of([y.offset]):
+            if y.buffer in self._appended:  # what earlier iterations wrote must still be there
+                self.require_intact(y, writer)
+            self._appended[y.buffer] = set(offset_symbols)
+        space, start, end = self._locate(y)
+        space.write(start, end, y.buffer)
+        _, end_element = y.span
+        if start < end and end_element == y.buffer.size:  # the kernel may touch the padding
+            space.write(end, padded(end, self._chip), None)
+
+    def _locate(self, tensor: Tensor) -> tuple[_AddressSpace, int, int]:
+        """Returns the tensor's address space, its first byte there, and one past its last."""
+        if tensor.buffer.storage is Storage.ARENA:
+            space, base = self._arena, self._plan.offsets[tensor.buffer]
+        else:
+            space, base = self._outputs[tensor.buffer], 0
         start, end = tensor.span
-        return spaces[space], base + start * width, base + end * width
-
-    def require_intact(tensor: Tensor, reader: str) -> None:
-        if tensor.size and tensor.buffer.storage in (Storage.ARENA, Storage.OUTPUT):
-            memory, start, end = locate(tensor)
-            if any(owner is not tensor.buffer for owner in memory.owners(start, end)):
-                raise ValueError(f"{reader} reads '{tensor.buffer.name}' where it is overwritten or not yet written")
-
-    growing: dict[Buffer, set[Symbol]] = {}  # the buffers that a loop has added to, and the sizes that say where
-    for number in _replay(0, len(routine.calls), routine.loops()):
-        call = routine.calls[number]
-        reader, inputs, outputs = f"call {number} ({call.name})", call.op.inputs, call.op.outputs
-        if isinstance(call.op, Set):  # an inner loop starts from nothing each time
-            cleared = symbols_of(size for size, value in zip(call.op.variables, call.op.values) if value == 0)
-            growing = {buffer: places for buffer, places in growing.items() if places.isdisjoint(cleared)}
-        for tensor in inputs:
-            require_intact(tensor, reader)
-        for tensor in outputs:
-            if tensor.buffer.storage not in (Storage.ARENA, Storage.OUTPUT) or not tensor.is_contiguous:
-                raise ValueError(f"{reader} may not write this view of '{tensor.buffer.name}'")
-            if places := symbols_of([tensor.offset]):
-                if tensor.buffer in growing:  # it adds to what is there
-                    require_intact(tensor, reader)
-                growing[tensor.buffer] = set(places)
-            memory, start, end = locate(tensor)
-            memory.write(start, end, tensor.buffer)
-            if start < end and tensor.span[1] == tensor.buffer.size:  # the kernel may touch the padding
-                memory.write(end, padded(end, chip), None)
-            for x in inputs:
-                shares = x.buffer is tensor.buffer and max(x.span[0], tensor.span[0]) < min(x.span[1], tensor.span[1])
-                if shares and not (x == tensor and call.op.overwrites(x)):
-                    raise ValueError(f"{reader} writes '{x.buffer.name}' while it reads it")
-        for tensor in (*inputs, *outputs, *call.values.values()):  # a result must not land on an operand either
-            require_intact(tensor, reader)
-    for tensor in routine.outputs.values():
-        require_intact(tensor, "the caller")
+        width = tensor.dtype.itemsize
+        return space, base + start * width, base + end * width
 
 
-def _replay(start: int, end: int, loops: Mapping[int, int]) -> Iterator[int]:
-    """The calls in order, through both branches of an If and twice through a loop."""
-    while start < end:
-        yield start
-        for _ in range(2 * (start in loops)):
-            yield from _replay(start + 1, loops[start], loops)
-        start = loops.get(start, start) + 1
-
-
-def _verify_bounds(routine: Routine, plan: MemoryPlan, chip: Chip) -> None:
-    if max(routine.depths(), default=0) > MAX_NESTING or not all(x.is_static for x in routine.inputs.values()):
-        raise ValueError("its blocks nest too deep, or an input has a run-time size")
-    for tensors, storage in ((routine.inputs, Storage.INPUT), (routine.outputs, Storage.OUTPUT)):
-        whole = [tensor.buffer for tensor in tensors.values() if tensor.is_whole_buffer]
-        if len(set(whole)) != len(tensors) or set(whole) != set(routine.buffers(storage)):
-            raise ValueError(f"each {storage} must be the whole of a buffer of its own")
-    for buffer in routine.buffers(Storage.ARENA):
-        offset = plan.offsets[buffer]
-        if offset % ALIGNMENT or not 0 <= offset <= plan.arena_bytes - padded(buffer.nbytes, chip):
-            raise ValueError(f"'{buffer.name}' is misaligned or outside the arena")
+def _overlap(a: Tensor, b: Tensor) -> bool:
+    """Whether two views of one buffer may share elements."""
+    if a.buffer is not b.buffer:
+        return False
+    a_start, a_end = a.span
+    b_start, b_end = b.span
+    return max(a_start, b_start) < min(a_end, b_end)
