@@ -24,12 +24,12 @@ def run_compiler(folder: Path, *arguments: str | Path) -> None:
     except OSError as problem:
         cause = f"cannot run the C++ compiler '{command[0]}': {problem.strerror}"
         raise Error(cause, "install g++ or clang++, or name one in CXX") from None
-    if result.returncode:
+    if result.returncode != 0:
         raise Error("the C++ compiler failed", "it needs C++17, as from g++ 9", result.stderr.splitlines()[:20])
 
 
 def cached_build(kind: str, files: Mapping[str, str], build: Callable[[Path], None]) -> Path:
-    """A folder in which `build` has run on `files`. It appears whole, so that processes may race for it."""
+    """Returns a folder in which `build` has run on `files`. It appears whole, so that processes may race for it."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "onnx2cann").absolute()
     key = hashlib.sha256(repr((sorted(files.items()), _compiler(), platform.machine())).encode()).hexdigest()
     folder = cache / f"{kind}-{key[:24]}"

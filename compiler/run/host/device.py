@@ -21,7 +21,8 @@ from onnx2cann.lowering.declare.op import Api, Op
 from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.ir.dtypes import ACL_TYPES
 from onnx2cann.lowering.ir.refusal import KernelFault, Refusal, Status
-from onnx2cann.lowering.ir.tensor import FORMATS, Array, Buffer, Shape, Tensor
+from onnx2cann.lowering.ir.sizes import StaticShape
+from onnx2cann.lowering.ir.tensor import FORMATS, Array, Buffer, Tensor
 from onnx2cann.lowering.target.chips import Chip
 
 INVALID_PARAMETER = 100000
@@ -32,6 +33,7 @@ CORE_EXCEPTION = 507015
 INNER_ERROR = 561000
 
 _BLOCK_SPAN = 2**40  # each allocation has this much address space to itself
+_FIRST_ADDRESS = 2**61
 _FIRST_HANDLE = 2**62
 _DTYPES = {code: dtype for dtype, (_, code) in ACL_TYPES.items()}
 _FORMATS = {code: name for name, code in FORMATS.items()}
@@ -46,7 +48,7 @@ class Failure(Exception):
 @dataclass
 class Executor:
     op: Op
-    arguments: list[tuple[str, int]]  # the handles that must outlive it
+    arguments: list[tuple[str, int]]  # the C type and handle of each object that must outlive it
     workspace_bytes: int
     repeatable: bool = False
 
@@ -63,12 +65,14 @@ class Device:
         self._blocks: dict[int, Array] = {}
         self._objects: dict[tuple[str, int], Any] = {}
         self._addresses: dict[Buffer, int] = {}
-        self._measured: dict[Buffer, Shape] = {}
+        self._measured: dict[Buffer, StaticShape] = {}
         self._numbers = count(1)
 
     def leaks(self) -> Counter[str]:
+        """Returns how many things of each kind are still held."""
         held = Counter(kind for kind, _ in self._objects)
-        return +(held + Counter(memory=len(self._blocks), device=self._device_users, runtime=int(self._initialised)))
+        held.update(memory=len(self._blocks), device=self._device_users, runtime=int(self._initialised))
+        return Counter({kind: number for kind, number in held.items() if number > 0})
 
     def aclInit(self) -> None:
         _require(not self._initialised, "aclInit was called before", REPEAT_INITIALIZE)
@@ -83,11 +87,11 @@ class Device:
         self._device_users += 1
 
     def aclrtResetDevice(self, device: int) -> None:
-        _require(self._device_users and device == 0, f"device {device} is not set", INVALID_DEVICE)
+        _require(self._device_users > 0 and device == 0, f"device {device} is not set", INVALID_DEVICE)
         self._device_users -= 1
 
     def aclrtCreateContext(self, device: int) -> int:
-        _require(self._device_users and device == 0, f"device {device} is not set", INVALID_DEVICE)
+        _require(self._device_users > 0 and device == 0, f"device {device} is not set", INVALID_DEVICE)
         self._context = self._create("aclrtContext", None)
         return self._context
 
@@ -100,7 +104,7 @@ class Device:
 
     def _require_context(self) -> None:
         is_current = ("aclrtContext", self._context) in self._objects
-        _require(self._initialised and self._device_users and is_current, "there is no current context", NO_CONTEXT)
+        _require(self._initialised and self._device_users > 0 and is_current, "there is no current context", NO_CONTEXT)
 
     def aclrtCreateStream(self) -> int:
         self._require_context()
@@ -111,39 +115,48 @@ class Device:
         queue = self._find("aclrtStream", stream)
         try:
             for op in queue:
-                memory = Memory()
-                for buffer in (tensor.buffer for tensor in (*op.inputs, *op.outputs)):
-                    data = self.memory(self._addresses[buffer], buffer.nbytes, CORE_EXCEPTION)
-                    memory.bind(buffer, data.view(buffer.dtype))
-                if isinstance(op, Measuring):
-                    y, length = op.outputs[0], op.measure(self._chip, memory.view)
-                    self._measured[y.buffer] = op.with_length(y.type, length).shape
-                else:
-                    prepare(op, self._chip, memory, self._exact_sums)()
-        except KernelFault as fault:
-            raise Failure(CORE_EXCEPTION, f"{op.api.name}: {fault}") from None
+                self._execute(op)
         finally:
             queue.clear()
 
+    def _execute(self, op: Op) -> None:
+        memory = Memory()
+        for tensor in (*op.inputs, *op.outputs):
+            buffer = tensor.buffer
+            data = self.memory(self._addresses[buffer], buffer.nbytes, CORE_EXCEPTION)
+            memory.bind(buffer, data.view(buffer.dtype))
+        try:
+            if isinstance(op, Measuring):
+                y = op.outputs[0]
+                length = op.measure(self._chip, memory.view)
+                self._measured[y.buffer] = op.with_length(y.type, length).static_shape
+            else:
+                kernel = prepare(op, self._chip, memory, self._exact_sums)
+                kernel()
+        except KernelFault as fault:
+            raise Failure(CORE_EXCEPTION, f"{op.api.name}: {fault}") from None
+
     def aclrtDestroyStream(self, stream: int) -> None:
         self._require_context()
-        _require(not self._destroy("aclrtStream", stream), "the stream was not synchronised")
+        queue = self._destroy("aclrtStream", stream)
+        _require(not queue, "the stream was not synchronised")
 
     def aclrtMalloc(self, size: int) -> int:
         self._require_context()
         _require(0 < size < _BLOCK_SPAN // 2, f"cannot allocate {size} bytes")
         number = next(self._numbers)
         self._blocks[number] = np.full(size, POISON, np.uint8)
-        return _FIRST_HANDLE // 2 + number * _BLOCK_SPAN
+        return _FIRST_ADDRESS + number * _BLOCK_SPAN
 
     def aclrtFree(self, address: int) -> None:
         self._require_context()
-        number, start = divmod(address - _FIRST_HANDLE // 2, _BLOCK_SPAN)
-        _require(number in self._blocks and not start, "the address is not one that aclrtMalloc returned")
+        number, start = divmod(address - _FIRST_ADDRESS, _BLOCK_SPAN)
+        _require(number in self._blocks and start == 0, "the address is not one that aclrtMalloc returned")
         del self._blocks[number]
 
     def memory(self, address: int, size: int, status: int = INVALID_PARAMETER) -> Array:
-        number, start = divmod(address - _FIRST_HANDLE // 2, _BLOCK_SPAN)
+        """Returns the bytes at a device address, or fails with `status`."""
+        number, start = divmod(address - _FIRST_ADDRESS, _BLOCK_SPAN)
         inside = number in self._blocks and start + size <= self._blocks[number].size
         _require(inside, f"{size} bytes at {address:#x} are not inside one allocation", status)
         return self._blocks[number][start : start + size]
@@ -152,7 +165,7 @@ class Device:
         self, shape: list[int], dtype: int, strides: list[int], offset: int, format: int, storage: list[int], data: int
     ) -> int:
         _require(dtype in _DTYPES and format in _FORMATS, "the type or the format is unknown")
-        _require(min(offset, 0, *shape, *strides, *storage) == 0, "a size, a stride or the offset is negative")
+        _require(min([offset, *shape, *strides, *storage]) >= 0, "a size, a stride or the offset is negative")
         _require(data % 32 == 0, "the data pointer is not 32-byte aligned")
         buffer = Buffer("", _DTYPES[dtype], math.prod(storage))
         tensor = Tensor(buffer, tuple(shape), tuple(strides), offset, _FORMATS[format])
@@ -161,10 +174,10 @@ class Device:
         self._addresses[buffer] = data
         return self._create("aclTensor*", tensor)
 
-    def view_shape(self, handle: int) -> Shape:
-        """aclGetViewShape. A call that measures its result changes that only once it has run."""
-        tensor = self._find("aclTensor*", handle)
-        return self._measured.get(tensor.buffer, tensor.shape)
+    def view_shape(self, handle: int) -> StaticShape:
+        """Implements aclGetViewShape. A call that measures its result changes the shape only once it has run."""
+        tensor: Tensor = self._find("aclTensor*", handle)
+        return self._measured.get(tensor.buffer, tensor.static_shape)
 
     def aclCreateTensorList(self, handles: list[int]) -> int:
         return self._create("aclTensorList*", {handle: self._find("aclTensor*", handle) for handle in handles})
@@ -198,47 +211,54 @@ class Device:
     def aclSetAclOpExecutorRepeatable(self, handle: int) -> None:
         """Fails, as the vendor's does, for a call that ends in a plain copy from device to device."""
         executor = self._find("aclOpExecutor*", handle)
-        copies = [
-            s for s in l0_chain(executor.op, self._chip).steps if s.name == "ViewCopy" and s.unit is not Unit.NONE
-        ]
+        steps = l0_chain(executor.op, self._chip).steps
+        copies = any(step.name == "ViewCopy" and step.unit is not Unit.NONE for step in steps)
         _require(not copies, "an executor that copies memory cannot be repeated", INNER_ERROR)
         executor.repeatable = True
 
     def aclDestroyAclOpExecutor(self, handle: int) -> None:
         self._destroy("aclOpExecutor*", handle)
 
-    def prepare(self, api: Api, words: list[Any]) -> tuple[int, int]:
-        """The first phase of an operator. Returns the executor and the size of its workspace."""
+    def prepare(self, api: Api, arguments: list[Any]) -> tuple[int, int]:
+        """Runs the first phase of an operator. Returns the executor and the size of its workspace."""
         self._require_context()
-        handles = [(p.c_type, word) for p, word in zip(api.parameters, words) if _is_handle(p.c_type) and word]
-        op = Op.from_arguments(api, [self._argument(p.c_type, word) for p, word in zip(api.parameters, words)])
+        typed = [(parameter.c_type, argument) for parameter, argument in zip(api.parameters, arguments)]
+        handles = [(c_type, argument) for c_type, argument in typed if _is_handle(c_type) and argument != 0]
+        op = Op.from_arguments(api, [self._decoded(c_type, argument) for c_type, argument in typed])
         try:
             op.validate(self._chip)
         except Refusal as refusal:
             raise Failure(refusal.status, str(refusal)) from None
-        self._exact_sums |= needs_exact_sums(op)
+        if needs_exact_sums(op):
+            self._exact_sums = True
         kernels = [step for step in l0_chain(op, self._chip).steps if step.unit is not Unit.NONE]
-        workspace = sum(type.nbytes for step in kernels[:-1] for type in step.results)  # the last writes the output
+        intermediates = [type for step in kernels[:-1] for type in step.results]  # the last kernel writes the output
+        workspace = sum(type.static_nbytes for type in intermediates)
         return self._create("aclOpExecutor*", Executor(op, handles, workspace)), workspace
 
     def launch(self, api: Api, workspace: int, workspace_bytes: int, handle: int, stream: int) -> None:
-        """The second phase, which spends an executor that is not repeatable."""
+        """Runs the second phase, which spends an executor that is not repeatable."""
         executor = self._find("aclOpExecutor*", handle)
         if not executor.repeatable:
             self.aclDestroyAclOpExecutor(handle)
         _require(executor.op.plain_api.op is api.op, "the executor is another operator's", Status.INVALID_PARAMETER)
         _require(workspace_bytes >= executor.workspace_bytes, "the workspace is too small", Status.INVALID_PARAMETER)
-        if workspace_bytes:
+        if workspace_bytes > 0:
             self.memory(workspace, workspace_bytes, Status.INVALID_PARAMETER)
-        for argument in executor.arguments:
-            self._find(*argument)
+        for kind, argument in executor.arguments:
+            self._find(kind, argument)
         self._find("aclrtStream", stream).append(executor.op)
 
-    def _argument(self, c_type: str, word: Any) -> Any:
+    def _decoded(self, c_type: str, argument: Any) -> Any:
+        """Returns a C argument as a declaration takes it."""
+        if c_type == "aclDataType":
+            return _DTYPES.get(argument)
         if not _is_handle(c_type):
-            return _DTYPES.get(word) if c_type == "aclDataType" else word
-        found = self._find(c_type, word) if word else None
-        return found.values() if isinstance(found, dict) else found
+            return argument
+        if argument == 0:
+            return None
+        found = self._find(c_type, argument)
+        return found.values() if c_type == "aclTensorList*" else found
 
     def _create(self, kind: str, content: Any) -> int:
         handle = _FIRST_HANDLE + 64 * next(self._numbers)
@@ -259,6 +279,6 @@ def _is_handle(c_type: str) -> bool:
     return c_type.startswith("acl") and c_type.endswith("*")
 
 
-def _require(holds: object, message: str, status: int = INVALID_PARAMETER) -> None:
+def _require(holds: bool, message: str, status: int = INVALID_PARAMETER) -> None:
     if not holds:
         raise Failure(status, message)

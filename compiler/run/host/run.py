@@ -40,7 +40,7 @@ def run_emitted(module: Module, variant: Variant, feeds: Mapping[str, Array], de
             text=True,
             errors="replace",
         )
-        if result.returncode:
+        if result.returncode != 0:
             cause = f"the emitted program failed on the {device} device (exit status {result.returncode})"
             raise Error(cause, "see whether --device sim fails too", result.stderr.splitlines())
         stem = "0" if feeds else NO_INPUT_STEM
@@ -51,15 +51,15 @@ def run_emitted(module: Module, variant: Variant, feeds: Mapping[str, Array], de
 
 
 def _build_runner(sources: dict[str, str], toolkit: Path) -> Path:
-    """Only calls.cpp differs between models, so the rest is compiled once."""
+    """Returns the runner's executable. Only calls.cpp differs between models, so the rest is compiled once."""
     includes = [f"-isystem{toolkit}/include", f"-isystem{toolkit}/include/aclnn"]
-    calls = sources.pop("calls.cpp")
-    sources["toolkit"] = str(toolkit.resolve())
-    units = [name for name in sources if name.endswith(".cpp")]
-    common = cached_build("common", sources, lambda folder: run_compiler(folder, *includes, "-c", *units))
+    common_files = {name: text for name, text in sources.items() if name != "calls.cpp"}
+    common_files["toolkit"] = str(toolkit.resolve())  # a file that only puts the toolkit into the checksum
+    units = [name for name in common_files if name.endswith(".cpp")]
+    common = cached_build("common", common_files, lambda folder: run_compiler(folder, *includes, "-c", *units))
 
     def link(folder: Path) -> None:
         linked = [f"-L{toolkit}/lib64", f"-Wl,-rpath,{toolkit}/lib64", *(f"-l{name}" for name in libraries(toolkit))]
         run_compiler(folder, *includes, f"-I{common}", "calls.cpp", *common.glob("*.o"), *linked, "-o", "runner")
 
-    return cached_build("model", {"calls.cpp": calls, "common": common.name}, link) / "runner"
+    return cached_build("model", {"calls.cpp": sources["calls.cpp"], "common": common.name}, link) / "runner"

@@ -12,53 +12,80 @@ import signal
 import struct
 import sys
 from collections import Counter
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from onnx2cann.compiler.run.host.device import INNER_ERROR, INVALID_PARAMETER, Device, Failure
 from onnx2cann.lowering.ops.catalogue import all_apis
 from onnx2cann.lowering.target.chips import DEFAULT_CHIP, find_chip
 
 _FIRST_PHASE = "GetWorkspaceSize"
+_MOST_AXES = 8  # kMostAxes in wire.cpp
+_LONGEST_MESSAGE = 600
+_RELEASING_VERBS = ("Destroy", "Free", "Reset", "Finalize", "Synchronize")
+
+
+class _Reply(NamedTuple):
+    handle: int = 0
+    size: int = 0
+    download: bytes = b""
 
 
 def serve(requests: BinaryIO, replies: BinaryIO, device: Device, failing: str) -> None:
+    """Answers requests until the connection ends. `failing` is the value of ONNX2CANN_HOST_FAIL."""
     seen: Counter[str] = Counter()
     for line in requests:
-        function, *words = json.loads(line)
-        upload = requests.read(words[1]) if function == "aclrtMemcpy" and words[0] else b""
+        function, *arguments = json.loads(line)
+        upload = _read_upload(requests, function, arguments)
         seen[function] += 1
-        injected = failing in (function, f"{function}:{seen[function]}")
         try:
-            # A function that releases something does so even as it fails, or every such failure would be a leak.
-            releases = any(word in function for word in ("Destroy", "Free", "Reset", "Finalize", "Synchronize"))
-            if releases or not injected or function in all_apis():
-                handle, size, download = _answer(device, function, words, upload)
-            if injected:
+            if failing in (function, f"{function}:{seen[function]}"):
+                if _releases_something(function):  # it does so even as it fails, or every such failure would be a leak
+                    _answer(device, function, arguments, upload)
                 raise Failure(INNER_ERROR, f"injected failure of {function}")
-            replies.write(f"0 {handle} {size} .\n".encode() + download)
+            reply = _answer(device, function, arguments, upload)
+            replies.write(f"0 {reply.handle} {reply.size} .\n".encode() + reply.download)
         except Failure as failure:
-            replies.write(f"{int(failure.status)} 0 0 {str(failure)[:600]}\n".encode())
+            replies.write(f"{int(failure.status)} 0 0 {str(failure)[:_LONGEST_MESSAGE]}\n".encode())
         replies.flush()
 
 
-def _answer(device: Device, function: str, words: list[Any], upload: bytes) -> tuple[int, int, bytes]:
+def _read_upload(requests: BinaryIO, function: str, arguments: list[Any]) -> bytes:
+    if function != "aclrtMemcpy":
+        return b""
+    is_upload, size, *_ = arguments
+    return requests.read(size) if is_upload else b""
+
+
+def _releases_something(function: str) -> bool:
+    is_launch = function in all_apis()  # it spends its executor
+    return is_launch or any(verb in function for verb in _RELEASING_VERBS)
+
+
+def _answer(device: Device, function: str, arguments: list[Any], upload: bytes) -> _Reply:
     if api := all_apis().get(function):
-        device.launch(api, *words)
-    elif function.endswith(_FIRST_PHASE):
-        return *device.prepare(all_apis()[function.removesuffix(_FIRST_PHASE)], words), b""
-    elif function == "aclrtMemcpy":
-        is_upload, size, address, capacity = words
-        if size > capacity:
-            raise Failure(INVALID_PARAMETER, f"{size} bytes do not fit a destination of {capacity}")
-        if not is_upload:
-            return 0, 0, device.memory(address, size).tobytes()
+        device.launch(api, *arguments)
+        return _Reply()
+    if function.endswith(_FIRST_PHASE):
+        executor, workspace_bytes = device.prepare(all_apis()[function.removesuffix(_FIRST_PHASE)], arguments)
+        return _Reply(handle=executor, size=workspace_bytes)
+    if function == "aclrtMemcpy":
+        return _copy(device, arguments, upload)
+    if function == "aclGetViewShape":
+        shape = device.view_shape(*arguments)
+        lengths = [*shape, *[0] * _MOST_AXES][:_MOST_AXES]
+        return _Reply(download=struct.pack(f"q{_MOST_AXES}q", len(shape), *lengths))
+    handle = getattr(device, function)(*arguments)
+    return _Reply(handle=handle or 0)
+
+
+def _copy(device: Device, arguments: list[Any], upload: bytes) -> _Reply:
+    is_upload, size, address, capacity = arguments
+    if size > capacity:
+        raise Failure(INVALID_PARAMETER, f"{size} bytes do not fit a destination of {capacity}")
+    if is_upload:
         device.memory(address, size).data[:] = upload
-    elif function == "aclGetViewShape":
-        shape = device.view_shape(*words)
-        return 0, 0, struct.pack("9q", len(shape), *(*shape, *[0] * 8)[:8])
-    else:
-        return getattr(device, function)(*words) or 0, 0, b""
-    return 0, 0, b""
+        return _Reply()
+    return _Reply(download=device.memory(address, size).tobytes())
 
 
 def main() -> int:
@@ -69,7 +96,8 @@ def main() -> int:
         serve(requests, replies, device, os.environ.get("ONNX2CANN_HOST_FAIL", ""))
     if leaks := device.leaks():
         print("error: leaked", ", ".join(f"{count} {kind}" for kind, count in leaks.items()), file=sys.stderr)
-    return bool(leaks)
+        return 1
+    return 0
 
 
 if __name__ == "__main__":

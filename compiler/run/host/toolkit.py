@@ -8,13 +8,13 @@ from pathlib import Path
 from onnx2cann.compiler.run.host.build import cached_build, run_compiler
 from onnx2cann.errors import Error
 from onnx2cann.lowering.declare.op import Api
-from onnx2cann.lowering.declare.parameters import Role
+from onnx2cann.lowering.declare.parameters import Parameter, Role
 from onnx2cann.lowering.ir.dtypes import ACL_TYPES
 from onnx2cann.lowering.ir.tensor import FORMATS
 from onnx2cann.lowering.ops.catalogue import all_apis
 
-_PLACES = {"acl.h": "include/acl/", "acl_meta.h": "include/aclnn/"}
-_LAUNCH = "void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream"
+_HEADER_FOLDERS = {"acl.h": "include/acl/", "acl_meta.h": "include/aclnn/"}
+_LAUNCH_PARAMETERS = "void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream"
 
 
 def installed_toolkit() -> Path:
@@ -29,20 +29,24 @@ def installed_toolkit() -> Path:
 
 
 def libraries(toolkit: Path) -> list[str]:
-    """As in the emitted CMakeLists.txt."""
-    split = (toolkit / "lib64/libopapi_nn.so").exists()
-    return ["ascendcl", "nnopbase", *(["opapi_math", "opapi_nn", "opapi_cv"] if split else ["opapi"])]
+    """Returns the libraries to link, as the emitted CMakeLists.txt chooses them."""
+    if (toolkit / "lib64/libopapi_nn.so").exists():
+        return ["ascendcl", "nnopbase", "opapi_math", "opapi_nn", "opapi_cv"]
+    return ["ascendcl", "nnopbase", "opapi"]
 
 
 def host_toolkit() -> Path:
+    """Returns the folder of the host implementation, which is built on first use."""
+
     def build(folder: Path) -> None:
         (folder / "lib64").mkdir()
         run_compiler(folder, "-shared", "-fPIC", "-Iinclude", "wire.cpp", "operators.cpp", "-o", "lib64/libascendcl.so")
-        for other in libraries(folder)[1:]:
-            (folder / f"lib64/lib{other}.so").symlink_to("libascendcl.so")
+        for name in libraries(folder):
+            if name != "ascendcl":
+                (folder / f"lib64/lib{name}.so").symlink_to("libascendcl.so")
 
     static = resources.files(__package__) / "sdk"
-    files = {_PLACES.get(file.name, "") + file.name: file.read_text() for file in static.iterdir()}
+    files = {_HEADER_FOLDERS.get(file.name, "") + file.name: file.read_text() for file in static.iterdir()}
     return cached_build("toolkit", files | {"include/acl/enums.h": _enums()} | _operator_files(), build)
 
 
@@ -57,12 +61,14 @@ def _enums() -> str:
 
 
 def _operator_files() -> dict[str, str]:
-    """A header under each of the vendor's names, and the functions, which forward their arguments."""
+    """Returns a header under each of the vendor's names, and the functions, which forward their arguments."""
     files: dict[str, str] = defaultdict(lambda: '#pragma once\n#include "aclnn/acl_meta.h"\n')
     files["operators.cpp"] = '#include "wire.h"\n'
-    for name, api in sorted(item for item in all_apis().items() if not item[1].on_host):
+    for name, api in sorted(all_apis().items()):
+        if api.on_host:
+            continue
         first = f'extern "C" aclnnStatus {name}GetWorkspaceSize({_parameters(api)})'
-        second = f'extern "C" aclnnStatus {name}({_LAUNCH})'
+        second = f'extern "C" aclnnStatus {name}({_LAUNCH_PARAMETERS})'
         arguments = ", ".join(parameter.name for parameter in api.parameters)
         files[f"include/{api.header}"] += f"{first};\n{second};\n"
         files["operators.cpp"] += (
@@ -73,5 +79,11 @@ def _operator_files() -> dict[str, str]:
 
 
 def _parameters(api: Api) -> str:
-    own = (f"{'const ' * (p.role is Role.READ and p.c_type.endswith('*'))}{p.c_type} {p.name}" for p in api.parameters)
+    own = [_declaration(parameter) for parameter in api.parameters]
     return ", ".join([*own, "uint64_t* workspaceSize", "aclOpExecutor** executor"])
+
+
+def _declaration(parameter: Parameter) -> str:
+    is_const = parameter.role is Role.READ and parameter.c_type.endswith("*")
+    qualifier = "const " if is_const else ""
+    return f"{qualifier}{parameter.c_type} {parameter.name}"

@@ -20,6 +20,7 @@ namespace wire {
 namespace {
 
 constexpr int kMostAxes = 8;
+constexpr aclError kInvalidParameter = 100000;
 constexpr int kBroken = 70;  // the exit status for a leak, or a lost connection
 
 // Plain data, so that it outlives the application's static destructors.
@@ -61,7 +62,8 @@ __attribute__((destructor)) void stop_server() {
 }  // namespace
 
 std::string json(double number) {
-    if (!std::isfinite(number)) return std::isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity";
+    if (std::isnan(number)) return "NaN";
+    if (std::isinf(number)) return number > 0 ? "Infinity" : "-Infinity";
     char text[32];
     std::snprintf(text, sizeof text, "%.17e", number);
     return text;
@@ -79,7 +81,7 @@ std::string json(const char* text) {
 }
 
 Reply exchange(const std::string& request, const void* sent, void* received, size_t bytes) {
-    static std::mutex& mutex = *new std::mutex;  // never destroyed, for the same reason
+    static std::mutex& mutex = *new std::mutex;  // never destroyed, so that static destructors may call
     const std::lock_guard<std::mutex> lock(mutex);
     if (!server) start_server();
     std::fputs(request.c_str(), requests);
@@ -125,15 +127,17 @@ aclError aclrtFree(void* address) { return ask(__func__, address).status; }
 
 aclError aclrtMemcpy(void* to, size_t capacity, const void* from, size_t bytes, aclrtMemcpyKind kind) {
     const bool upload = kind == ACL_MEMCPY_HOST_TO_DEVICE;
-    if (!to || !from) return 100000;
-    const std::string text = request(__func__, upload, bytes, upload ? to : from, capacity);
-    return exchange(text, upload ? from : nullptr, upload ? nullptr : to, bytes).status;
+    if (!to || !from) return kInvalidParameter;
+    if (upload) return exchange(request(__func__, upload, bytes, to, capacity), from, nullptr, bytes).status;
+    return exchange(request(__func__, upload, bytes, from, capacity), nullptr, to, bytes).status;
 }
 
 aclTensor* aclCreateTensor(const int64_t* shape, uint64_t rank, aclDataType type, const int64_t* strides,
-                           int64_t offset, aclFormat format, const int64_t* storage, uint64_t storage_rank, void* data) {
+                           int64_t offset, aclFormat format, const int64_t* storage, uint64_t storage_rank,
+                           void* data) {
     using Ints = List<int64_t>;
-    return ask(__func__, Ints{shape, rank}, type, Ints{strides, rank}, offset, format, Ints{storage, storage_rank}, data)
+    return ask(__func__, Ints{shape, rank}, type, Ints{strides, rank}, offset, format, Ints{storage, storage_rank},
+               data)
         .as<aclTensor>();
 }
 
@@ -155,12 +159,15 @@ aclScalar* aclCreateScalar(void* value, aclDataType type) {
 
 // The caller frees the lengths with delete[].
 aclnnStatus aclGetViewShape(const aclTensor* tensor, int64_t** lengths, uint64_t* rank) {
-    int64_t counted[kMostAxes + 1];
-    const int status = exchange(request(__func__, tensor), nullptr, counted, sizeof counted).status;
+    struct {
+        int64_t rank;
+        int64_t lengths[kMostAxes];
+    } shape;
+    const int status = exchange(request(__func__, tensor), nullptr, &shape, sizeof shape).status;
     if (status != 0) return status;
-    *rank = static_cast<uint64_t>(counted[0]);
+    *rank = static_cast<uint64_t>(shape.rank);
     *lengths = new int64_t[*rank];
-    std::copy_n(counted + 1, *rank, *lengths);
+    std::copy_n(shape.lengths, *rank, *lengths);
     return 0;
 }
 

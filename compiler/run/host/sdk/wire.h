@@ -9,6 +9,8 @@
 
 namespace wire {
 
+constexpr aclnnStatus kNullPointer = 161001;
+
 template <class Item>
 struct List {
     const Item* items;
@@ -25,14 +27,17 @@ std::string json(Word word) {
     if constexpr (std::is_pointer_v<Word>) {
         return std::to_string(reinterpret_cast<uintptr_t>(word));
     } else {
-        return std::to_string(+word);
+        return std::to_string(+word);  // the plus turns an enum or a bool into an integer
     }
 }
 
 template <class Item>
 std::string json(List<Item> list) {
     std::string text = "[";
-    for (uint64_t i = 0; list.items && i < list.count; ++i) text += (i ? "," : "") + json(list.items[i]);
+    for (uint64_t i = 0; list.items && i < list.count; ++i) {
+        if (i > 0) text += ",";
+        text += json(list.items[i]);
+    }
     return text + "]";
 }
 
@@ -54,11 +59,15 @@ struct Reply {
     }
 };
 
+// Sends the request, and then `bytes` from `sent`, or reads `bytes` into `received` after the reply. Either may be
+// null.
 Reply exchange(const std::string& request, const void* sent, void* received, size_t bytes);
 
 template <class... Arguments>
 std::string request(const char* function, Arguments... arguments) {
-    return ((std::string("[") + json(function)) + ... + ("," + json(arguments))) + "]\n";
+    std::string text = "[" + json(function);
+    ((text += "," + json(arguments)), ...);
+    return text + "]\n";
 }
 
 template <class... Arguments>
@@ -68,7 +77,7 @@ Reply ask(const char* function, Arguments... arguments) {
 
 template <class... Arguments>
 aclnnStatus prepare(const char* function, uint64_t* bytes, aclOpExecutor** executor, Arguments... arguments) {
-    if (!bytes || !executor) return 161001;
+    if (!bytes || !executor) return kNullPointer;
     const Reply reply = ask(function, arguments...);
     *bytes = reply.size;
     return reply.into(executor);
