@@ -2,7 +2,7 @@ PYTHON ?= python3
 # Add `torch` to hold the kernels against PyTorch too; without it those tests are skipped.
 EXTRAS ?= test
 
-BUILD_INPUTS = pyproject.toml $(wildcard compiler/run/native/c/*)
+BUILD_INPUTS = pyproject.toml setup.py compiler/run/native/build_jobs.py $(wildcard compiler/run/native/c/*)
 
 .PHONY: demo test bench
 

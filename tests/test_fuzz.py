@@ -109,6 +109,6 @@ def test_a_stored_scalar_that_does_not_fit_its_tensor(tmp_path):
 
 
 def test_a_kernel_that_runs_out_of_memory(monkeypatch):
-    monkeypatch.setattr("onnx2cann.compiler.run.simulate.machine.prepare", lambda *_: lambda: bytearray(2**62))
+    monkeypatch.setattr("onnx2cann.compiler.run.simulate.schedule.prepare", lambda *_: lambda: bytearray(2**62))
     with pytest.raises(onnx2cann.Error, match=r"aclnnRelu .* ran out of memory"):
         onnx2cann.compile(MODEL).run({"x": [1, 2]})

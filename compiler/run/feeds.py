@@ -13,7 +13,7 @@ from onnx2cann.lowering.ir.tensor import Array, Shape
 
 
 def match_feeds(module: Module, inputs: Mapping[str, npt.ArrayLike]) -> tuple[Variant, dict[str, Array]]:
-    """The variant that the inputs' shapes select, and the inputs in the model's types."""
+    """Returns the variant that the inputs' shapes select, and the inputs in the model's types."""
     wanted = module.routine.inputs
     if not isinstance(inputs, Mapping):
         raise Error("the inputs must be given by name", f"pass a dictionary with the keys {list(wanted)}")
@@ -25,14 +25,15 @@ def match_feeds(module: Module, inputs: Mapping[str, npt.ArrayLike]) -> tuple[Va
             raise Error(f"the input '{name}' is missing", f"give it as {tensor.type}")
     feeds = {name: converted(name, inputs[name], tensor.dtype) for name, tensor in wanted.items()}
     given = {name: array.shape for name, array in feeds.items()}
-    offered = [{name: x.shape for name, x in variant.routine.inputs.items()} for variant in module.variants]
+    offered = [{name: x.static_shape for name, x in variant.routine.inputs.items()} for variant in module.variants]
     if given not in offered:
         raise Error(
             f"the inputs have the shapes {shapes_text(given)}",
             "give inputs of such a shape, or compile for theirs with --input-shape",
             [f"the program takes {shapes_text(shapes)}" for shapes in offered],
         )
-    require_memory(variant := module.variants[offered.index(given)])
+    variant = module.variants[offered.index(given)]
+    require_memory(variant)
     return variant, feeds
 
 
@@ -41,14 +42,15 @@ def shapes_text(shapes: Mapping[str, Shape]) -> str:
 
 
 def converted(name: str, data: npt.ArrayLike, dtype: DType, place: str = "") -> Array:
-    """Numbers may be rounded to a float type, but never changed to fit an integer one."""
+    """Returns an input as `dtype`. Numbers may be rounded to a float type, but never changed to fit an integer one."""
     try:
         array = np.asarray(data)
     except ValueError as problem:
         raise Error(f"the input '{name}' is not an array ({problem})", f"give an array of {dtype}") from None
     if array.dtype == dtype:
         return array
-    if array.dtype.kind in "biuf" or array.dtype == BF16:
+    is_numeric = array.dtype.kind in "biuf" or array.dtype == BF16
+    if is_numeric:
         with np.errstate(all="ignore"):
             result = array.astype(dtype)
         if dtype in FLOATS or np.array_equal(result, array):

@@ -1,4 +1,9 @@
-"""Where the taps of a window lie once its input is staged, and how the work is cut into boxes."""
+"""Where the taps of a window lie once its input is staged, and how the work is cut into boxes.
+
+A kernel first stages the input of a box of window positions: it copies it into scratch memory, padded and split by
+stride, so that each tap reads consecutive floats. c/jobs.h has the layout. There are always three axes: slices, rows
+and columns.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,25 +14,37 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnx2cann.lowering.ir.sizes import ceil_div
 from onnx2cann.lowering.ir.tensor import Array
 
 _STAGED_FLOATS = 100_000  # a box's input should stay in the second-level cache
 _ROW_FLOATS = 1200  # and its results in the first
 _TASK_COST = 300  # in vector operations, as are all costs here
 
-
-def divide_up(a: int, b: int) -> int:
-    return -(-a // b)
+WINOGRAD_OUTPUTS = 4  # along each side of a tile
+WINOGRAD_INPUTS = 6
+WINOGRAD_PRODUCTS = WINOGRAD_INPUTS**2
 
 
 class Phase(NamedTuple):
+    """The outputs along an axis that use the same taps. Only a transposed convolution has several phases."""
+
     origin: int  # the output of position 0
     taps: list[int]  # the kernel elements that count
     reads: list[int]  # the input that each reads at position 0
 
 
+class Place(NamedTuple):
+    """Where an input is staged: in the run that begins at the input `start`, and `shift` positions into it."""
+
+    start: int
+    shift: int
+
+
 @dataclass(frozen=True)
 class Axis:
+    """How a window moves along one axis: `step` inputs and `output_step` outputs from one position to the next."""
+
     input_length: int
     output_length: int
     positions: int
@@ -39,7 +56,12 @@ class Axis:
     @classmethod
     def sliding(cls, length: int, output: int, kernel: int, stride: int, dilation: int, before: int) -> "Axis":
         taps = list(range(kernel))
-        return cls(length, output, output, stride, [Phase(0, taps, [tap * dilation - before for tap in taps])])
+        phase = Phase(0, taps, [tap * dilation - before for tap in taps])
+        return cls(length, output, positions=output, step=stride, phases=[phase])
+
+    @classmethod
+    def pointwise(cls, length: int) -> "Axis":
+        return cls.sliding(length, length, kernel=1, stride=1, dilation=1, before=0)
 
     @classmethod
     def transposed(cls, length: int, output: int, kernel: int, stride: int, dilation: int, before: int) -> "Axis":
@@ -48,93 +70,146 @@ class Axis:
         for origin in range(min(stride, output)):
             taps = [tap for tap in range(kernel) if (origin + before - tap * dilation) % stride == 0]
             phases.append(Phase(origin, taps, [(origin + before - tap * dilation) // stride for tap in taps]))
-        return cls(length, output, divide_up(output, stride), 1, phases, stride)
+        return cls(length, output, positions=ceil_div(output, stride), step=1, phases=phases, output_step=stride)
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.phases == [Phase(0, [0], [0])] and self.step == 1 and self.input_length == self.output_length
+
+    def in_winograd_tiles(self, *, dense: bool) -> "Axis":
+        """Returns this axis of a 3 x 3 convolution with a tile of outputs as each position."""
+        first = self.phases[0].reads[0]
+        return Axis(
+            self.input_length,
+            self.output_length,
+            positions=ceil_div(self.positions, WINOGRAD_OUTPUTS),
+            step=WINOGRAD_OUTPUTS,
+            phases=[Phase(0, taps=[], reads=list(range(first, first + WINOGRAD_INPUTS)))],
+            output_step=WINOGRAD_OUTPUTS,
+            dense=dense,
+        )
 
     @cached_property
-    def places(self) -> dict[int, tuple[int, int]]:
-        """For each read, the start under which it is staged and how many positions further on."""
+    def places(self) -> dict[int, Place]:
+        """The place of each read. Reads that are whole steps apart share a run."""
         reads = sorted({read for phase in self.phases for read in phase.reads}) or [0]
-        starts = [read if self.dense else reads[0] + (read - reads[0]) % self.step for read in reads]
-        return {read: (start, (read - start) // self.step) for read, start in zip(reads, starts)}
+        if self.dense:
+            return {read: Place(read, 0) for read in reads}
+        places = {}
+        for read in reads:
+            shift, remainder = divmod(read - reads[0], self.step)
+            places[read] = Place(reads[0] + remainder, shift)
+        return places
 
     @cached_property
     def starts(self) -> list[int]:
-        return sorted({start for start, _ in self.places.values()})
+        return sorted({place.start for place in self.places.values()})
 
     @cached_property
     def reach(self) -> int:
-        return max(further for _, further in self.places.values())
+        """How many positions a run extends beyond its box."""
+        return max(place.shift for place in self.places.values())
+
+
+class Box(NamedTuple):
+    """The number of positions that one task covers along each axis."""
+
+    slices: int
+    rows: int
+    columns: int
 
 
 class Cut(NamedTuple):
-    box: tuple[int, ...]
+    """A division of the work into tasks: the positions into boxes, and the filters into parts."""
+
+    box: Box
     filter_parts: int
     tasks: int
 
 
 def staged_size(axes: Sequence[Axis], box: Sequence[int]) -> int:
+    """Returns the floats that one channel of a box takes when it is staged."""
     return prod(len(axis.starts) * (length + axis.reach) for axis, length in zip(axes, box))
 
 
-def spare_size(axes: Sequence[Axis], box: Sequence[int]) -> int:
-    """One slice of padded rows, before their columns are picked."""
+def spare_size(axes: Sequence[Axis], box: Box) -> int:
+    """Returns the floats of one slice of padded rows, before their columns are picked."""
     _, rows, columns = axes
-    return (box[1] + rows.reach) * (
-        (box[2] + columns.reach) * columns.step + columns.starts[-1] - columns.starts[0] + 1
-    )
+    row_length = (box.columns + columns.reach) * columns.step + columns.starts[-1] - columns.starts[0] + 1
+    return (box.rows + rows.reach) * row_length
 
 
-def tap_offsets(axes: Sequence[Axis], box: Sequence[int], phases: Sequence[Phase]) -> Array:
-    """The staged order is [depth start][row start][slice][column start][row][column]."""
-    lengths = [length + axis.reach for axis, length in zip(axes, box)]
-    order = len(axes[0].starts), len(axes[1].starts), lengths[0], len(axes[2].starts), lengths[1], lengths[2]
-    strides = [prod(order[i + 1 :]) for i in range(6)]
+def tap_offsets(axes: Sequence[Axis], box: Box, phases: Sequence[Phase]) -> Array:
+    """Returns where each tap lies in a staged channel: [slice start][row start][slice][column start][row][column]."""
+    slices, rows, columns = axes
+    row_stride = box.columns + columns.reach
+    column_start_stride = (box.rows + rows.reach) * row_stride
+    slice_stride = len(columns.starts) * column_start_stride
+    row_start_stride = (box.slices + slices.reach) * slice_stride
+    slice_start_stride = len(rows.starts) * row_start_stride
+    start_strides = slice_start_stride, row_start_stride, column_start_stride
+    shift_strides = slice_stride, row_stride, 1
+
     offsets = np.zeros(1, np.int64)
-    for axis, phase, of_start, of_position in zip(axes, phases, (0, 1, 3), (2, 4, 5)):
-        places = map(axis.places.__getitem__, phase.reads)
-        own = [
-            axis.starts.index(start) * strides[of_start] + further * strides[of_position] for start, further in places
-        ]
-        offsets = np.add.outer(offsets, np.array(own, np.int64)).ravel()
+    for axis, phase, start_stride, shift_stride in zip(axes, phases, start_strides, shift_strides):
+        places = [axis.places[read] for read in phase.reads]
+        along_axis = [axis.starts.index(place.start) * start_stride + place.shift * shift_stride for place in places]
+        offsets = np.add.outer(offsets, np.array(along_axis, np.int64)).ravel()
     return offsets
 
 
-def cheapest_cut(
-    axes: Sequence[Axis],
-    images: int,
-    channels: int,
-    blocks: int,
-    products: int,
-    lanes: int,
-    threads: int,
-    winograd: bool,
-) -> Cut:
-    """`products` counts the vector operations for one block of filters and one vector of positions."""
+@dataclass(frozen=True)
+class Workload:
+    """What decides how a convolution or a pool is best cut into tasks."""
 
-    def lengths(axis: Axis) -> set[int]:
-        even = {divide_up(axis.positions, pieces) for pieces in (1, 2, 3, 4, 6, 8, 16)}
-        return even | {n for n in (1, 2, 3, 4, 6, 8, 12, 3 * lanes, 12 * lanes, 48 * lanes) if n < axis.positions}
+    axes: Sequence[Axis]
+    images: int  # counts groups too
+    channels: int
+    blocks: int  # of filters
+    products: int  # the vector operations for one block of filters and one vector of positions
+    lanes: int
+    threads: int
+    winograd: bool
 
-    def cost(cut: Cut) -> float:
-        depth, height, width = cut.box
-        row = (height - 1) * (width + axes[2].reach) + width
-        vectors, staged = divide_up(row, lanes), channels * staged_size(axes, cut.box)
-        staged = 36 * channels * vectors * lanes if winograd else staged
-        overheads = 0.45 if winograd else 0.1  # of fetching, or transforming, the weights
-        work = depth * divide_up(blocks, cut.filter_parts) * products * (vectors + overheads + 0.2 * (vectors == 1))
-        work *= 1 + 0.15 * (staged > _STAGED_FLOATS) + staged / (100 * _STAGED_FLOATS) + 0.1 * (row > _ROW_FLOATS)
-        staging = 4 * staged / lanes + 12 * channels * staged_size(axes[:2], cut.box)
-        pieces = cut.tasks // (images * cut.filter_parts)
-        staging *= 1 + (pieces % threads > 0 and pieces < 4 * threads)  # the input is then in another core's cache
-        waves = divide_up(cut.tasks, threads) + 0.1  # some slack, since the threads never keep in step
-        return waves * (work + staging + _TASK_COST)
+    def cheapest_cut(self) -> Cut:
+        slices, rows, columns = self.axes
+        widths = self._box_lengths(columns) if columns.positions > 12 * self.lanes else {columns.positions}
+        part_counts = {min(self.blocks, parts) for parts in (1, self.threads, 2 * self.threads)}
+        cuts = []
+        for lengths in product(self._box_lengths(slices), self._box_lengths(rows), widths):
+            boxes = prod(ceil_div(axis.positions, length) for axis, length in zip(self.axes, lengths))
+            cuts += [Cut(Box(*lengths), parts, tasks=self.images * parts * boxes) for parts in part_counts]
+        return min(sorted(cuts), key=self._cost)
 
-    slices, rows, columns = axes
-    widths = lengths(columns) if columns.positions > 12 * lanes else {columns.positions}
-    parts = {min(blocks, n) for n in (1, threads, 2 * threads)}
-    cuts = (
-        Cut(box, n, images * n * prod(divide_up(axis.positions, length) for axis, length in zip(axes, box)))
-        for box in product(lengths(slices), lengths(rows), widths)
-        for n in parts
-    )
-    return min(sorted(cuts), key=cost)
+    def _box_lengths(self, axis: Axis) -> set[int]:
+        even_shares = {ceil_div(axis.positions, shares) for shares in (1, 2, 3, 4, 6, 8, 16)}
+        fixed = (1, 2, 3, 4, 6, 8, 12, 3 * self.lanes, 12 * self.lanes, 48 * self.lanes)
+        return even_shares | {length for length in fixed if length < axis.positions}
+
+    def _cost(self, cut: Cut) -> float:
+        box, (slices, rows, columns) = cut.box, self.axes
+        positions = (box.rows - 1) * (box.columns + columns.reach) + box.columns  # of a slice, with those between rows
+        vectors = ceil_div(positions, self.lanes)
+        if self.winograd:
+            staged = WINOGRAD_PRODUCTS * self.channels * vectors * self.lanes
+            vector_cost = vectors + 0.45  # the weights are transformed
+        else:
+            staged = self.channels * staged_size(self.axes, box)
+            vector_cost = vectors + 0.1  # the weights are fetched
+        if vectors == 1:
+            vector_cost += 0.2
+
+        cache_penalty = 1.15 if staged > _STAGED_FLOATS else 1.0
+        cache_penalty += staged / (100 * _STAGED_FLOATS)
+        if positions > _ROW_FLOATS:
+            cache_penalty += 0.1
+        multiplying = box.slices * ceil_div(self.blocks, cut.filter_parts) * self.products * vector_cost
+
+        staged_rows = self.channels * staged_size((slices, rows), box)
+        staging = 4 * staged / self.lanes + 12 * staged_rows
+        boxes = cut.tasks // (self.images * cut.filter_parts)
+        if boxes % self.threads != 0 and boxes < 4 * self.threads:  # the input is then in another core's cache
+            staging *= 2
+
+        waves = ceil_div(cut.tasks, self.threads) + 0.1  # some slack, since the threads never keep in step
+        return waves * (multiplying * cache_penalty + staging + _TASK_COST)

@@ -1,97 +1,143 @@
-"""What the jobs for the compiled kernels are built from."""
+"""A job: the work of one call, described for the compiled kernels."""
 
-import ctypes
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from onnx2cann.compiler.run.memory import Memory
-from onnx2cann.compiler.run.native.library import C, Kernels, thread_count
+from onnx2cann.compiler.run.native.library import C, CData, KernelSet, ffi, thread_count
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, DType
+from onnx2cann.lowering.ir.sizes import static
 from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops import activations
 from onnx2cann.lowering.target.chips import Chip
 
-Step = Callable[[], None]
+PreparedKernel = Callable[[], None]  # a kernel that is bound to its arguments and its memory
+Fields = dict[str, Any]  # a struct of c/jobs.h, by field name; cffi refuses a name that the struct lacks
+
 TYPES = {F32: C.FLOAT32, F16: C.FLOAT16, BF16: C.BFLOAT16}
 _WORTH_THREADS = 20_000  # elements; waking a second core costs about as much as that many
+_SCRATCH_MARGIN = 256  # floats, for the vectors that run over the end of each part of the scratch memory
 
 
-def activation_of(op: Op) -> tuple[int, float, float] | None:
-    """The kernels' name for an activation, and its parameters."""
+class Activation(NamedTuple):
+    kind: int  # a member of `enum Activation`
+    low: float = 0  # a clamp's lower bound, or a leak's slope
+    high: float = 0
+
+
+def activation_of(op: Op) -> Activation | None:
+    """Returns the call as an activation that the kernels can apply, or None if it is not one."""
     match op:
         case activations.Relu():
-            return C.CLAMP, 0, math.inf
-        case activations.Clamp(low=low, high=high):
-            return C.CLAMP, -math.inf if low is None else low, math.inf if high is None else high
+            return Activation(C.CLAMP, 0, math.inf)
+        case activations.Clamp():
+            low = -math.inf if op.low is None else op.low
+            high = math.inf if op.high is None else op.high
+            return Activation(C.CLAMP, low, high)
         case activations.LeakyRelu():
-            return C.LEAKY_RELU, op.negative_slope, 0
-    plain = {activations.Sigmoid: C.SIGMOID, activations.Silu: C.SILU, activations.Hardswish: C.HARD_SWISH}
-    return next(((code, 0, 0) for kind, code in plain.items() if isinstance(op, kind)), None)
+            return Activation(C.LEAKY_RELU, op.negative_slope)
+        case activations.Sigmoid():
+            return Activation(C.SIGMOID)
+        case activations.Silu():
+            return Activation(C.SILU)
+        case activations.Hardswish():
+            return Activation(C.HARD_SWISH)
+    return None
 
 
 class Job:
-    """Collects the steps of one call, and keeps alive whatever they point at.
+    """Collects the launches of one call, and keeps alive whatever they point at. Calling it runs them.
 
-    `then` is an activation that is applied to the call's result before that is written.
+    With `activation`, the job applies that call to its own result, and writes only the activation's.
     """
 
-    def __init__(self, kernels: Kernels, chip: Chip, memory: Memory, op: Op, then: Op | None = None) -> None:
-        self.kernels, self.chip, self.memory, self.threads = kernels, chip, memory, thread_count()
-        self._op, self._then = op, then
-        self.result = (then or op).outputs[0]
-        self.steps: list[Step] = []
-        self._kept: list[object] = []
+    def __init__(self, kernels: KernelSet, chip: Chip, memory: Memory, op: Op, activation: Op | None = None) -> None:
+        self.kernels = kernels
+        self.chip = chip
+        self.threads = thread_count()
+        self.launches: list[PreparedKernel] = []
+        self._memory = memory
+        self._is_fused = activation is not None
+        self._last_op = activation or op
+        self._kept_alive: list[CData] = []
 
     def __call__(self) -> None:
-        for step in self.steps:
-            step()
+        for launch in self.launches:
+            launch()
 
-    def address(self, data: Any) -> int:
-        self._kept.append(data)
-        return int(data.ctypes.data) if isinstance(data, np.ndarray) else ctypes.addressof(data)
+    @property
+    def result(self) -> Tensor:
+        return self._last_op.outputs[0]
 
-    def operand(self, x: Tensor) -> Any:
-        return C.Operand(self.memory.slot(x.buffer), x.offset, TYPES[x.dtype])
+    def new(self, c_type: str, content: Any) -> CData:
+        """Returns C memory that holds `content` and lives as long as the job."""
+        data = ffi.new(c_type, content)
+        self._kept_alive.append(data)
+        return data
 
-    def dense_operand(self, x: Tensor) -> Any:
+    def pointer(self, array: Array) -> CData:
+        """Returns a pointer to a contiguous array, which then lives as long as the job."""
+        self._kept_alive.append(array)
+        return ffi.cast("void*", array.ctypes.data)
+
+    def operand(self, x: Tensor) -> Fields:
+        slot = ffi.cast("char**", self._memory.slot(x.buffer))
+        return {"slot": slot, "offset": static(x.offset), "type": TYPES[x.dtype]}
+
+    def dense_operand(self, x: Tensor) -> Fields:
+        """Returns the operand for `x`, or for a contiguous copy of it if it is strided."""
         if x.is_contiguous:
             return self.operand(x)
-        copy = self.derived(x, np.empty(x.shape, x.dtype), np.copyto)
-        return C.Operand(self.address(ctypes.c_void_p(self.address(copy))), 0, TYPES[x.dtype])
+        copy = self.derived(x, np.empty(x.static_shape, x.dtype), np.copyto)
+        return {"slot": self.new("char**", copy), "offset": 0, "type": TYPES[x.dtype]}
 
-    def derived(self, x: Tensor, target: Array, fill: Callable[[Array, Array], None]) -> Array:
-        """`target`, filled from `x`: once if that is a weight, and otherwise on every run."""
+    def derived(self, x: Tensor, target: Array, fill: Callable[[Array, Array], None]) -> CData:
+        """Returns a pointer to `target`, which is filled from `x`: once for a weight, and otherwise on every run."""
         if (weight := x.value) is not None:
             fill(target, weight)
         else:
-            self.steps.append(lambda: fill(target, self.memory.view(x)))
-        return target
+            self.launches.append(lambda: fill(target, self._memory.view(x)))
+        return self.pointer(target)
 
     def rounding(self, dtype: DType) -> int:
-        to_half = C.TO_SATURATED_FLOAT16 if self.chip.saturates else C.TO_FLOAT16
-        return int({F32: C.EXACT, F16: to_half, BF16: C.TO_BFLOAT16}[dtype])
+        """Returns the member of `enum Rounding` that rounds a float32 to `dtype` as the chip does."""
+        if dtype == F16:
+            return C.TO_SATURATED_FLOAT16 if self.chip.saturates else C.TO_FLOAT16
+        return C.TO_BFLOAT16 if dtype == BF16 else C.EXACT
 
-    def epilogue(self, computed_in: DType | None = None) -> Any:
-        """Writing a result rounds it, so only what comes before an activation, or saturates, is rounded here."""
-        op, dtype = self._op, self.result.dtype
-        computed_in = dtype if computed_in is None else computed_in
-        saturates = self.chip.saturates and dtype == F16 and not (self._then or op).moves_only
-        first = self.rounding(computed_in) if computed_in != dtype or (self._then and not op.moves_only) else C.EXACT
-        activation = activation_of(self._then or op) or (C.NONE, 0, 0)
-        return C.Epilogue(first, *activation, C.TO_SATURATED_FLOAT16 if saturates else C.EXACT)
+    def epilogue(self, computed_in: DType | None = None) -> Fields:
+        """Returns the Epilogue of the call. `computed_in` is the type that the chip computes in, if not the result's.
 
-    def launcher(self, kernel: int, description: Any, tasks: int, scratch: int, work: int) -> Step:
-        """A step that runs the tasks. `scratch` counts floats, and `work` the elements that they touch."""
+        Writing a result rounds it, so the epilogue rounds only where that would be too late or too little.
+        """
+        dtype = self.result.dtype
+        if computed_in is None:
+            computed_in = dtype
+        rounds_first = computed_in != dtype or self._is_fused
+        saturates = self.chip.saturates and dtype == F16 and not self._last_op.moves_only
+        activation = activation_of(self._last_op) or Activation(C.NONE)
+        return {
+            "rounding": self.rounding(computed_in) if rounds_first else C.EXACT,
+            "activation": activation.kind,
+            "low": activation.low,
+            "high": activation.high,
+            "final_rounding": C.TO_SATURATED_FLOAT16 if saturates else C.EXACT,
+        }
+
+    def launcher(self, kernel: int, description: CData, *, tasks: int, scratch: int, work: int) -> PreparedKernel:
+        """Returns what runs a kernel's tasks. `scratch` counts floats, and `work` the elements that they touch."""
         threads = self.threads if work >= _WORTH_THREADS else 1
-        arguments = self.kernels.tasks[kernel], self.address(description), tasks, scratch + 256, threads
-        run_tasks = self.kernels.run_tasks
+        task, run_tasks = self.kernels.tasks[kernel], self.kernels.run_tasks
 
         def launch() -> None:
-            if run_tasks(*arguments):
+            if run_tasks(task, description, tasks, scratch + _SCRATCH_MARGIN, threads) != 0:
                 raise MemoryError
 
         return launch
+
+    def add_launch(self, kernel: int, description: CData, *, tasks: int, scratch: int, work: int) -> None:
+        self.launches.append(self.launcher(kernel, description, tasks=tasks, scratch=scratch, work=work))

@@ -1,74 +1,76 @@
-"""Loads the compiled kernels, and mirrors c/jobs.h in ctypes."""
+"""Loads the compiled kernels. The build generates `_jobs`, which holds the declarations of c/jobs.h."""
 
-import ctypes
 import os
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from importlib import resources, util
-from itertools import count, takewhile
-from types import SimpleNamespace
+from importlib import util
 from typing import Any
 
+from onnx2cann.compiler.run.native._jobs import ffi as ffi
 from onnx2cann.errors import Error
 
-
-def _declarations() -> Any:
-    """Every enum member and struct of jobs.h, by name."""
-    header = re.sub(r"/\*.*?\*/", "", (resources.files(__package__) / "c/jobs.h").read_text(), flags=re.DOTALL)
-    known: dict[str, Any] = {"int64_t": ctypes.c_int64, "double": ctypes.c_double, "Task": ctypes.c_void_p}
-    for members in re.findall(r"enum \w+ \{(.*?)\}", header):
-        known.update(zip(members.replace(",", " ").split(), count()))
-    for body, name in re.findall(r"typedef struct \{(.*?)\} (\w+);", header, re.DOTALL):
-        fields = []
-        for kind, pointer, field, length in re.findall(r"(\w+)(\**) (\w+)(?:\[(\d+)\])?;", body):
-            c_type = ctypes.c_void_p if pointer else known[kind]
-            fields.append((field, c_type * int(length) if length else c_type))
-        known[name] = type(name, (ctypes.Structure,), {"_fields_": fields})
-    return SimpleNamespace(**known)
+CData = Any  # a C value or pointer, as cffi holds it
 
 
-C = _declarations()
+class _Constants:
+    """The enum members of c/jobs.h as attributes, which exist even where the library does not."""
+
+    def __getattr__(self, name: str) -> int:
+        return int(ffi.integer_const(name))
+
+
+C = _Constants()
 
 
 @dataclass(frozen=True)
-class Kernels:
+class KernelSet:
     """The kernels for one instruction set."""
 
     name: str
-    lanes: int
+    lanes: int  # the floats in a vector
     block: int  # the filters that a convolution holds in registers
-    tasks: list[int]
-    run_tasks: Callable[..., int]
+    tasks: list[CData]  # the C function for each member of `enum Kernel`
+    run_tasks: Callable[..., int]  # releases the GIL
 
 
 @cache
-def usable_kernels() -> list[Kernels]:
-    """Best first. Empty if the package was installed without a C compiler."""
+def _library() -> Any:
+    """Returns the C library, or None if the package was installed without a C compiler."""
     spec = util.find_spec(f"{__package__}._kernels")
-    if spec is None or spec.origin is None:
+    return None if spec is None else ffi.dlopen(spec.origin)
+
+
+@cache
+def usable_kernels() -> list[KernelSet]:
+    """Returns the kernel sets that this processor can run, best first."""
+    library = _library()
+    if library is None:
         return []
-    library = ctypes.CDLL(spec.origin)
-    library.usable_kernels.argtypes, library.usable_kernels.restype = [ctypes.c_int64], ctypes.POINTER(C.Kernels)
-    library.run_tasks.argtypes, library.run_tasks.restype = [ctypes.c_void_p] * 2 + [ctypes.c_int64] * 3, ctypes.c_int64
-    tables = (pointer.contents for pointer in takewhile(bool, map(library.usable_kernels, count())))
-    return [
-        Kernels(ctypes.string_at(t.name).decode(), t.lanes, t.block, list(t.tasks), library.run_tasks) for t in tables
-    ]
+    sets: list[KernelSet] = []
+    while found := library.usable_kernels(len(sets)):
+        name = ffi.string(found.name).decode()
+        sets.append(KernelSet(name, found.lanes, found.block, list(found.tasks), library.run_tasks))
+    return sets
 
 
-def chosen_kernels() -> Kernels | None:
-    """The set that ONNX2CANN_KERNELS names, or else the best. None stands for plain NumPy."""
-    choices: dict[str, Kernels | None] = {kernels.name: kernels for kernels in usable_kernels()}
+def chosen_kernels() -> KernelSet | None:
+    """Returns the set that ONNX2CANN_KERNELS names, or else the best. None stands for plain NumPy."""
+    choices: dict[str, KernelSet | None] = {kernels.name: kernels for kernels in usable_kernels()}
     choices["numpy"] = None
-    wanted = os.environ.get("ONNX2CANN_KERNELS") or next(iter(choices))
+    best = next(iter(choices))
+    wanted = os.environ.get("ONNX2CANN_KERNELS") or best
     if wanted not in choices:
         raise Error(f"ONNX2CANN_KERNELS is '{wanted}', which cannot run here", f"choose from {', '.join(choices)}")
     return choices[wanted]
 
 
 def thread_count() -> int:
+    """Returns the number of cores that the process may use, or OMP_NUM_THREADS if that is fewer."""
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(int(limit), cores) if limit.isdecimal() and int(limit) else cores
+    if limit.isdecimal() and int(limit) > 0:
+        return min(int(limit), cores)
+    return cores

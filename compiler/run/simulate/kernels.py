@@ -6,40 +6,56 @@ from typing import Any
 
 from onnx2cann.compiler.run.memory import Memory
 from onnx2cann.compiler.run.native import streams, windows
-from onnx2cann.compiler.run.native.job import TYPES, Job, Step, activation_of
+from onnx2cann.compiler.run.native.job import TYPES, Job, PreparedKernel, activation_of
 from onnx2cann.compiler.run.native.library import chosen_kernels
 from onnx2cann.compiler.run.simulate.ties import with_exact_sums
 from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.ir.sizes import always_empty
 from onnx2cann.lowering.ops import arithmetic, assembly, convolution, copies, matmul, normalization, pooling, upsample
 from onnx2cann.lowering.target.chips import Chip
 
-_JOBS: dict[type, Callable[[Job, Any], bool]] = {
-    convolution.Convolution: windows.convolution,
-    matmul.Matmul: windows.matmul,
-    pooling.MaxPool: windows.max_pool,
+# Adds a call's work to a job, or returns False if the compiled kernels cannot run that form of it.
+JobBuilder = Callable[[Job, Any], bool]
+
+_JOB_BUILDERS: dict[type[Op], JobBuilder] = {
+    arithmetic.Add: streams.add,
+    arithmetic.Mul: streams.multiply,
+    arithmetic.Sub: streams.subtract,
     assembly.Cat: streams.cat,
-    normalization.Softmax: streams.softmax,
+    convolution.Convolution: windows.convolution,
+    copies.Cast: streams.unary,
+    copies.Copy: streams.unary,
+    matmul.Matmul: windows.matmul,
     normalization.GroupNorm: streams.group_norm,
+    normalization.Softmax: streams.softmax,
+    pooling.MaxPool: windows.max_pool,
     upsample.Upsample: streams.resample,
-    **dict.fromkeys((copies.Copy, copies.Cast), streams.unary),
-    **dict.fromkeys((arithmetic.Add, arithmetic.Sub, arithmetic.Mul), streams.binary),
 }
 
 
-def prepare(op: Op, chip: Chip, memory: Memory, exact_sums: bool) -> Step:
+def prepare(op: Op, chip: Chip, memory: Memory, exact_sums: bool) -> PreparedKernel:
+    """Returns the kernel for a call that has no run-time sizes."""
     if exact_sums and isinstance(op, convolution.Convolution):
         return partial(with_exact_sums(op).run, chip, memory.view)
     return compiled(op, chip, memory) or partial(op.run, chip, memory.view)
 
 
-def compiled(op: Op, chip: Chip, memory: Memory, then: Op | None = None) -> Step | None:
-    """With `then`, one step for the call and the activation after it, which leaves the call's own result unwritten."""
+def compiled(op: Op, chip: Chip, memory: Memory, activation: Op | None = None) -> PreparedKernel | None:
+    """Returns the call's compiled kernel, if it has one. With `activation`, it writes that call's result instead."""
     kernels = chosen_kernels()
-    is_activation = activation_of(op) is not None
-    add_steps = streams.unary if is_activation else next((_JOBS[c] for c in type(op).__mro__ if c in _JOBS), None)
-    if not (kernels and add_steps and all(x.size and x.dtype in TYPES for x in (*op.inputs, *op.outputs))):
+    build = _job_builder(op)
+    if kernels is None or build is None:
         return None
-    if then and (is_activation or op.moves_only or activation_of(then) is None):
+    if any(always_empty(x.shape) or x.dtype not in TYPES for x in (*op.inputs, *op.outputs)):
         return None
-    job = Job(kernels, chip, memory, op, then)
-    return job if add_steps(job, op) else None
+    job = Job(kernels, chip, memory, op, activation)
+    return job if build(job, op) else None
+
+
+def _job_builder(op: Op) -> JobBuilder | None:
+    if activation_of(op) is not None:
+        return streams.unary
+    for declaration, build in _JOB_BUILDERS.items():
+        if isinstance(op, declaration):
+            return build
+    return None

@@ -23,6 +23,7 @@ class _ExactConvolution(Convolution):
 
 
 def with_exact_sums(op: Convolution) -> Convolution:
+    """Returns the same call, with a NumPy meaning that sums in float64."""
     exact = object.__new__(_ExactConvolution)
     vars(exact).update(vars(op))
     return exact

@@ -33,6 +33,7 @@ SOME_CHIPS = st.sampled_from(
     [CHIPS[name] for name in ("Ascend910B4", "Ascend310P3", "Ascend310B4", "Ascend950PR_9599")]
 )
 ONE_STEP = {F32: 2e-5, F16: 2**-10, BF16: 2**-7}  # a sum in another order may round the other way
+GUARD_BYTES = 128  # test_sanitizers.py takes them away, so that AddressSanitizer sees reads as well
 
 
 def test_the_kernels_were_built():
@@ -56,15 +57,16 @@ def both(op, kernels, chip=DEFAULT_CHIP, threads=2):
     for is_compiled in (True, False):
         memory, blocks = Memory(), []
         for buffer in {x.buffer for x in (*op.inputs, *op.outputs)}:
-            blocks.append(np.full(buffer.nbytes + 256, POISON, np.uint8))
-            memory.bind(buffer, elements := blocks[-1][128:-128].view(buffer.dtype))
+            blocks.append(np.full(buffer.nbytes + 2 * GUARD_BYTES, POISON, np.uint8))
+            memory.bind(buffer, elements := blocks[-1][GUARD_BYTES : GUARD_BYTES + buffer.nbytes].view(buffer.dtype))
             if buffer.data is not None:
                 elements[:] = buffer.data
         with mock.patch.dict(os.environ, ONNX2CANN_KERNELS=kernels, OMP_NUM_THREADS=str(threads)):
-            step = compiled(op, chip, memory) if is_compiled else lambda memory=memory: op.run(chip, memory.view)
-        assert step or assume(False)
-        step()
-        assert all((block[:128] == POISON).all() and (block[-128:] == POISON).all() for block in blocks)
+            kernel = compiled(op, chip, memory) if is_compiled else lambda memory=memory: op.run(chip, memory.view)
+        assert kernel or assume(False)
+        kernel()
+        for block in blocks:
+            assert (block[:GUARD_BYTES] == POISON).all() and (block[block.size - GUARD_BYTES :] == POISON).all()
         sides.append([memory.view(y) for y in op.outputs])
     return sides
 
@@ -79,7 +81,7 @@ def convolution(x, weight, bias=None, stride=(1, 1), pads=(1, 1), dilation=(1, 1
     return Convolution(x, weight, bias, stride, pads, dilation, extra is not None, extra, groups, mode)
 
 
-@settings(max_examples=400)
+@settings(max_examples=7 * settings.default.max_examples)
 @given(st.data(), SETS, DTYPES, SOME_CHIPS, st.integers(1, 3), st.booleans(), st.sampled_from([0, 0, 3]))
 def test_convolution(data, kernels, dtype, chip, rank, transposed, mode):
     def per_axis(low, high, count=rank):

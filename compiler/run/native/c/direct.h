@@ -8,7 +8,7 @@ static void take_maxima(const Phase* phase, const float* staged, int64_t columns
         for (int64_t k = 0; k < phase->depth; ++k) {
             const Floats x = load(staged + phase->offsets[k] + i);
             best = LARGER_OR_SECOND(x, best);
-            any_nan |= x != x;
+            any_nan |= is_nan(x);
         }
         store(results + i, (Floats)((Ints)best | any_nan));
     }
@@ -16,8 +16,10 @@ static void take_maxima(const Phase* phase, const float* staged, int64_t columns
 
 /* Writes one filter's results for one slice of the box. */
 static void write_slice(const Window* job, const Box* box, const Phase* phase, int64_t plane, const float* results) {
-    const Axis *rows = &job->axes[1], *columns = &job->axes[2];
-    const int64_t step = columns->output_step, left = box->first[2] * step + phase->origin[2];
+    const Axis* rows = &job->axes[1];
+    const Axis* columns = &job->axes[2];
+    const int64_t step = columns->output_step;
+    const int64_t left = box->first[2] * step + phase->origin[2];
     const int64_t first = left < 0 ? divide_up(-left, step) : 0;
     const int64_t end = MIN(box->count[2], divide_up(MAX(columns->output_length - left, 0), step));
     const int64_t next_filter = job->axes[0].output_length * rows->output_length * columns->output_length;
@@ -33,7 +35,8 @@ static void write_slice(const Window* job, const Box* box, const Phase* phase, i
             for (int64_t w = first; w < end; ++w) y[w * step] = results[w];
         } else {
             for (int64_t w = first; w < end; w += LANES) {
-                uint16_t halves[2 * LANES], *y = (uint16_t*)address(&job->y, index + w * step);
+                uint16_t halves[2 * LANES];
+                uint16_t* y = (uint16_t*)address(&job->y, index + w * step);
                 write_vector((char*)halves, load(results + w), job->y.type);
                 for (int64_t i = 0; i < MIN(LANES, end - w); ++i) y[i * step] = halves[i];
             }
@@ -43,9 +46,12 @@ static void write_slice(const Window* job, const Box* box, const Phase* phase, i
 
 static void slide_directly(const Window* job, const Box* box, float* scratch) {
     const Axis* slices = &job->axes[0];
-    const int64_t count = (box->count[1] - 1) * box->row + box->count[2], pitch = whole_vectors(count) + LANES;
-    const int64_t group = box->image % job->groups, padded_filters = divide_up(job->filters, job->block) * job->block;
-    float *const staged = scratch, *const results = staged + job->channels * job->channel_stride + 2 * LANES;
+    const int64_t count = (box->count[1] - 1) * box->row + box->count[2];
+    const int64_t pitch = whole_vectors(count) + LANES;
+    const int64_t group = box->image % job->groups;
+    const int64_t padded_filters = divide_up(job->filters, job->block) * job->block;
+    float* const staged = scratch;
+    float* const results = staged + job->channels * job->channel_stride + 2 * LANES;
     for (int64_t c = 0; c < job->channels; ++c) stage_channel(job, box, c, staged + c * job->channel_stride, results);
 
     for (int64_t filter = box->first_filter; filter < box->end_filter; filter += job->block) {
@@ -58,12 +64,22 @@ static void slide_directly(const Window* job, const Box* box, float* scratch) {
                     take_maxima(phase, inputs, count, results);
                 } else {
                     const float* weights = phase->weights + (group * padded_filters + filter) * phase->depth;
-                    multiply(&(Product){weights, inputs, phase->offsets, 0, phase->depth, results, pitch, 0}, count, job->block);
+                    const Product product = {
+                        .weights = weights,
+                        .inputs = inputs,
+                        .offsets = phase->offsets,
+                        .depth = phase->depth,
+                        .sums = results,
+                        .sum_stride = pitch,
+                    };
+                    multiply(&product, count, job->block);
                 }
                 for (int64_t m = filter; m < MIN(filter + job->block, box->end_filter); ++m) {
                     float* row = results + (m - filter) * pitch;
-                    const float bias = job->bias ? job->bias[group * job->filters + m] : 0;
-                    if (job->bias) TRANSFORM(x + bias)
+                    if (job->bias) {
+                        const float bias = job->bias[group * job->filters + m];
+                        TRANSFORM(row, count, x + bias);
+                    }
                     finish_row(row, count, &job->epilogue);
                     write_slice(job, box, phase, (box->image * job->filters + m) * slices->output_length + slice, row);
                 }

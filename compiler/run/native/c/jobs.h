@@ -1,14 +1,20 @@
-/* What Python asks of the compiled kernels. library.py reads the enums and structs below: one field a line. */
-#pragma once
-#include <stddef.h>
-#include <stdint.h>
+/* What Python asks of the compiled kernels. The build has cffi generate the Python side from this file, so it
+   can hold no preprocessor directive: include <stdint.h> before it. */
 
 enum Type { FLOAT32, FLOAT16, BFLOAT16 };
 enum Rounding { EXACT, TO_FLOAT16, TO_SATURATED_FLOAT16, TO_BFLOAT16, TO_HF32_10, TO_HF32_11 };
 enum Activation { NONE, CLAMP, LEAKY_RELU, SIGMOID, SILU, HARD_SWISH };
 enum Method { DIRECT, WINOGRAD, MAXIMUM };
 enum Arithmetic { COPY, ADD, SUBTRACT, MULTIPLY };
-enum Kernel { WINDOW_KERNEL, MAP_KERNEL, SOFTMAX_KERNEL, RESAMPLE_KERNEL, NORMALISE_KERNEL };
+enum Kernel { WINDOW_KERNEL, MAP_KERNEL, SOFTMAX_KERNEL, RESAMPLE_KERNEL, NORMALISE_KERNEL, KERNEL_COUNT };
+
+/* Sizes that decide how many tasks a job has, and how much scratch memory they need. */
+enum {
+    MAP_TASK = 8192,    /* elements of the inner axis in one task */
+    SOFTMAX_TASK = 256, /* likewise */
+    PIECE = 1024,       /* elements that pass through the first-level cache at a time */
+    WINOGRAD_CHUNK = 64 /* channels whose transformed weights stay in the cache */
+};
 
 /* A tensor. Its buffer is reached through a slot, so that a run can bind new inputs and outputs. */
 typedef struct {
@@ -81,6 +87,7 @@ typedef struct {
     Epilogue epilogue;
 } Map;
 
+/* The inputs that each output reads along one axis, and their weights. */
 typedef struct {
     int64_t input_length;
     int64_t output_length;
@@ -122,5 +129,11 @@ typedef struct {
     const char* name;
     int64_t lanes;
     int64_t block;
-    Task tasks[5]; /* by Kernel */
-} Kernels;
+    Task tasks[KERNEL_COUNT];
+} KernelSet;
+
+/* Returns the kernels of an instruction set that this processor has. Rank 0 is the best; past the last is null. */
+const KernelSet* usable_kernels(int64_t rank);
+
+/* Runs tasks 0 to count - 1, and returns 0; or -1 without memory. A caller that finds the pool busy works alone. */
+int64_t run_tasks(Task task, void* job, int64_t count, int64_t scratch_floats, int64_t threads);

@@ -1,4 +1,6 @@
-/* All kernels, for the instruction set whose file includes this one after defining KERNELS, LANES and BLOCK. */
+/* All kernels, for the instruction set whose file includes this one after defining KERNELS, NAME, LANES and BLOCK.
+   Each group of headers needs those before it. */
+// clang-format off
 #include "vectors.h"
 
 #include "products.h"
@@ -7,12 +9,25 @@
 #include "direct.h"
 #include "streams.h"
 #include "winograd.h"
+// clang-format on
 
 static void window_task(void* untyped, int64_t index, float* scratch) {
     Window* job = untyped;
     const Box box = find_box(job, index);
-    if (job->method == WINOGRAD) return slide_winograd(job, &box, scratch);
-    slide_directly(job, &box, scratch);
+    if (job->method == WINOGRAD) {
+        slide_winograd(job, &box, scratch);
+    } else {
+        slide_directly(job, &box, scratch);
+    }
 }
 
-const Kernels KERNELS = {NAME, LANES, BLOCK, {window_task, map_task, softmax_task, resample_task, normalise_task}};
+const KernelSet KERNELS = {
+    .name = NAME,
+    .lanes = LANES,
+    .block = BLOCK,
+    .tasks[WINDOW_KERNEL] = window_task,
+    .tasks[MAP_KERNEL] = map_task,
+    .tasks[SOFTMAX_KERNEL] = softmax_task,
+    .tasks[RESAMPLE_KERNEL] = resample_task,
+    .tasks[NORMALISE_KERNEL] = normalise_task,
+};

@@ -2,32 +2,43 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "jobs.h"
 
-extern const Kernels baseline_kernels, avx2_kernels, avx512_kernels;
+extern const KernelSet baseline_kernels, avx2_kernels, avx512_kernels;
 
-/* The instruction sets that this processor has, best first; null past the last. */
-const Kernels* usable_kernels(int64_t rank) {
+const KernelSet* usable_kernels(int64_t rank) {
+    const KernelSet* usable[3];
+    int64_t count = 0;
 #ifdef __x86_64__
     const int avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); /* those all have F16C */
-    const int avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                       __builtin_cpu_supports("avx512vl");
-    if (avx2 && avx512 && rank-- == 0) return &avx512_kernels;
-    if (avx2 && rank-- == 0) return &avx2_kernels;
+    const int avx512 =
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    if (avx2 && avx512) usable[count++] = &avx512_kernels;
+    if (avx2) usable[count++] = &avx2_kernels;
 #endif
-    return rank == 0 ? &baseline_kernels : NULL;
+    usable[count++] = &baseline_kernels;
+    return rank < count ? usable[rank] : NULL;
 }
 
 /* Each thread keeps the largest scratch memory that it has needed, after a header that holds its size. */
 static pthread_key_t scratch_key;
 #define HEADER 64
 
+static int can_reuse(size_t held, size_t wanted) {
+#ifdef EXACT_SCRATCH /* for AddressSanitizer, which then sees a kernel that uses more than its job asked for */
+    return held == wanted;
+#else
+    return held >= wanted;
+#endif
+}
+
 static float* scratch_of(size_t floats) {
     char* block = pthread_getspecific(scratch_key);
-    if (!block || *(size_t*)block < floats) {
+    if (!block || !can_reuse(*(size_t*)block, floats)) {
         free(block);
         if (posix_memalign((void**)&block, HEADER, HEADER + floats * sizeof(float))) block = NULL;
         pthread_setspecific(scratch_key, block);
@@ -57,7 +68,11 @@ static struct Pool {
 } pool;
 
 static void reset_pool(void) { /* also in a forked child, which has none of the threads */
-    pool = (struct Pool){.owner = PTHREAD_MUTEX_INITIALIZER, .sleep = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    pool = (struct Pool){
+        .owner = PTHREAD_MUTEX_INITIALIZER,
+        .sleep = PTHREAD_MUTEX_INITIALIZER,
+        .wake = PTHREAD_COND_INITIALIZER,
+    };
 }
 
 __attribute__((constructor)) static void set_up(void) {
@@ -70,15 +85,21 @@ __attribute__((constructor)) static void set_up(void) {
    the call before. Then it helps with the others'. */
 static void work(int64_t thread, float* scratch) {
     for (int64_t turn = 0; turn < pool.threads; ++turn) {
-        const int64_t share = (thread + turn) % pool.threads, end = pool.count * (share + 1) / pool.threads;
-        for (long index; (index = atomic_fetch_add(&pool.shares[share].next, 1)) < end;) pool.task(pool.job, index, scratch);
+        const int64_t share = (thread + turn) % pool.threads;
+        const int64_t end = pool.count * (share + 1) / pool.threads;
+        for (;;) {
+            const long index = atomic_fetch_add(&pool.shares[share].next, 1);
+            if (index >= end) break;
+            pool.task(pool.job, index, scratch);
+        }
     }
 }
 
 #define SPINS 2000 /* about a millisecond of yielding: the next call of a run comes sooner than that */
 
 static void* worker(void* number) {
-    for (long seen = 0;;) {
+    long seen = 0;
+    for (;;) {
         for (int spin = 0; spin < SPINS && atomic_load(&pool.generation) == seen; ++spin) sched_yield();
         if (atomic_load(&pool.generation) == seen) {
             pthread_mutex_lock(&pool.sleep);
@@ -89,27 +110,38 @@ static void* worker(void* number) {
         }
         atomic_fetch_add(&pool.helping, 1);
         seen = atomic_load(&pool.generation);
-        float* scratch = seen % 2 ? scratch_of(pool.scratch) : NULL;
+        const int is_open = seen % 2 == 1;
+        float* scratch = is_open ? scratch_of(pool.scratch) : NULL;
         if (scratch) work((intptr_t)number, scratch);
         atomic_fetch_sub(&pool.helping, 1);
     }
     return NULL;
 }
 
-/* Runs tasks 0 to count - 1, and returns 0; or -1 without memory. A caller that finds the pool busy works alone. */
+/* Adds workers until there are `wanted`, or the system has no more threads. */
+static void start_workers(int64_t wanted) {
+    while (pool.workers < wanted) {
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, worker, (void*)(intptr_t)(pool.workers + 1)) != 0) return;
+        pthread_detach(thread);
+        ++pool.workers;
+    }
+}
+
 int64_t run_tasks(Task task, void* job, int64_t count, int64_t scratch_floats, int64_t threads) {
     float* scratch = scratch_of((size_t)scratch_floats);
     if (!scratch) return -1;
-    if (threads < 2 || count < 2 || pthread_mutex_trylock(&pool.owner)) {
+    if (threads < 2 || count < 2 || pthread_mutex_trylock(&pool.owner) != 0) {
         for (int64_t index = 0; index < count; ++index) task(job, index, scratch);
         return 0;
     }
     threads = threads < MOST_THREADS ? threads : MOST_THREADS;
-    for (pthread_t thread; pool.workers < threads - 1; ++pool.workers) {
-        if (pthread_create(&thread, NULL, worker, (void*)(intptr_t)(pool.workers + 1))) break;
-        pthread_detach(thread);
-    }
-    pool.task = task, pool.job = job, pool.count = count, pool.threads = threads, pool.scratch = (size_t)scratch_floats;
+    start_workers(threads - 1);
+    pool.task = task;
+    pool.job = job;
+    pool.count = count;
+    pool.threads = threads;
+    pool.scratch = (size_t)scratch_floats;
     for (int64_t share = 0; share < threads; ++share) atomic_store(&pool.shares[share].next, count * share / threads);
     atomic_fetch_add(&pool.generation, 1);
     if (atomic_load(&pool.sleepers)) {

@@ -19,7 +19,8 @@ INLINE void multiply_tile(const Product* p, int64_t column, const int block, con
             sums[m][v] = p->accumulate ? load(p->sums + m * p->sum_stride + column + v * LANES) : splat(0);
         }
     }
-    const float *weights = p->weights, *inputs = p->inputs + column;
+    const float* weights = p->weights;
+    const float* inputs = p->inputs + column;
     for (int64_t k = 0; k < p->depth; ++k, weights += block) {
         const float* row = inputs + (indexed ? p->offsets[k] : k * p->input_stride);
         Floats x[3];
@@ -35,10 +36,12 @@ INLINE void multiply_tile(const Product* p, int64_t column, const int block, con
 
 INLINE void multiply_columns(const Product* product, int64_t columns, const int block, const int indexed) {
     const Product p = *product; /* a copy, which the stores cannot alias */
-    int64_t left = divide_up(columns, LANES), column = 0;
+    int64_t left = divide_up(columns, LANES);
+    int64_t column = 0;
+    /* Four vectors go as two and two, since a tile of one is slow. */
     for (; left == 3 || left > 4; left -= 3, column += 3 * LANES) multiply_tile(&p, column, block, 3, indexed);
     for (; left >= 2; left -= 2, column += 2 * LANES) multiply_tile(&p, column, block, 2, indexed);
-    if (left) multiply_tile(&p, column, block, 1, indexed);
+    if (left > 0) multiply_tile(&p, column, block, 1, indexed);
 }
 
 __attribute__((noinline)) static void multiply(const Product* p, int64_t columns, int64_t block) {

@@ -11,7 +11,8 @@ typedef struct {
 
 static Box find_box(const Window* job, int64_t index) {
     Box box;
-    const int64_t blocks = divide_up(job->filters, job->block), part = index % job->filter_parts;
+    const int64_t blocks = divide_up(job->filters, job->block);
+    const int64_t part = index % job->filter_parts;
     box.first_filter = blocks * part / job->filter_parts * job->block;
     box.end_filter = MIN(blocks * (part + 1) / job->filter_parts * job->block, job->filters);
     const int64_t group = index / job->filter_parts % job->groups;
@@ -35,6 +36,7 @@ INLINE void fill(float* to, int64_t count, float value) {
 
 INLINE Floats every_second(const float* from) { return SHUFFLE(load(from), load(from + LANES), EVEN); }
 
+/* Copies every `step`th float. */
 INLINE void pick(float* to, const float* from, int64_t count, int64_t step) {
     if (step == 1) {
         for (int64_t i = 0; i < count; i += LANES) store(to + i, load(from + i));
@@ -49,12 +51,15 @@ INLINE void pick(float* to, const float* from, int64_t count, int64_t step) {
     }
 }
 
-/* The padded rows of one slice, `span` apart. Everything is written in ascending order, so a vector may run over. */
+/* Stages the padded rows of one slice, `span` apart. A negative `plane` is all padding. Everything is written in
+ * ascending order, so a vector may run over. */
 static void stage_rows(const Window* job, const Box* box, int64_t plane, int64_t start, float* to, int64_t span) {
-    const Axis *rows = &job->axes[1], *columns = &job->axes[2];
+    const Axis* rows = &job->axes[1];
+    const Axis* columns = &job->axes[2];
     const float padding = job->method == MAXIMUM ? -INFINITY : 0;
     const int64_t left = box->first[2] * columns->step + columns->starts[0];
-    const int64_t from = MAX(left, 0), count = MIN(left + span, columns->input_length) - from;
+    const int64_t from = MAX(left, 0);
+    const int64_t count = MIN(left + span, columns->input_length) - from;
     const int64_t next_channel = job->axes[0].input_length * rows->input_length * columns->input_length;
     for (int64_t h = 0; h < rows->box + rows->reach; ++h, to += span) {
         const int64_t row = (box->first[1] + h) * rows->step + start;
@@ -70,20 +75,26 @@ static void stage_rows(const Window* job, const Box* box, int64_t plane, int64_t
     }
 }
 
-/* One channel, as [depth start][row start][slice][column start][row][column]. `spare` holds one slice's rows. */
+/* Stages one channel, as [slice start][row start][slice][column start][row][column]. `spare` holds one slice's rows. */
 static void stage_channel(const Window* job, const Box* box, int64_t channel, float* to, float* spare) {
-    const Axis *slices = &job->axes[0], *rows = &job->axes[1], *columns = &job->axes[2];
-    const int64_t span = (box->row - 1) * columns->step + columns->starts[columns->start_count - 1] - columns->starts[0] + 1;
-    const int as_they_are = columns->step == 1 && columns->start_count == 1;
+    const Axis* slices = &job->axes[0];
+    const Axis* rows = &job->axes[1];
+    const Axis* columns = &job->axes[2];
+    const int64_t spread = columns->starts[columns->start_count - 1] - columns->starts[0];
+    const int64_t span = (box->row - 1) * columns->step + spread + 1;
+    const int needs_no_picking = columns->step == 1 && columns->start_count == 1;
     float* const begin = to;
     for (int64_t i = 0; i < slices->start_count * rows->start_count; ++i) {
         for (int64_t d = 0; d < slices->box + slices->reach; ++d) {
             const int64_t slice = (box->first[0] + d) * slices->step + slices->starts[i / rows->start_count];
             const int inside = slice >= 0 && slice < slices->input_length;
             const int64_t plane = inside ? (box->image * job->channels + channel) * slices->input_length + slice : -1;
-            stage_rows(job, box, plane, rows->starts[i % rows->start_count], as_they_are ? to : spare, span);
-            if (as_they_are) to += box->slice;
-            for (int64_t j = 0; j < columns->start_count && !as_they_are; ++j) {
+            stage_rows(job, box, plane, rows->starts[i % rows->start_count], needs_no_picking ? to : spare, span);
+            if (needs_no_picking) {
+                to += box->slice;
+                continue;
+            }
+            for (int64_t j = 0; j < columns->start_count; ++j) {
                 const float* row = spare + columns->starts[j] - columns->starts[0];
                 for (int64_t h = 0; h < rows->box + rows->reach; ++h, row += span, to += box->row) {
                     pick(to, row, box->row, columns->step);

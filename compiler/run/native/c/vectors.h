@@ -1,5 +1,6 @@
 /* Vectors of LANES floats, and rows of them. GCC and Clang turn these into each processor's instructions. */
 #include <math.h>
+#include <stdint.h>
 #include <string.h>
 
 #include "jobs.h"
@@ -15,7 +16,8 @@ typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
 typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
 
 #if LANES == 16
-#define EACH_LANE(f) f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)
+#define EACH_LANE(f) \
+    f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)
 #elif LANES == 8
 #define EACH_LANE(f) f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7)
 #else
@@ -26,6 +28,8 @@ typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
 #else
 #define SHUFFLE(a, b, lane) __builtin_shuffle(a, b, (Ints){EACH_LANE(lane)})
 #endif
+/* For SHUFFLE: the lane, of two vectors laid end to end, that goes to lane `i`. */
+#define LANE(i) i
 #define EVEN(i) (2 * i)
 #define ZIP_LOW(i) (i / 2 + i % 2 * LANES)
 #define ZIP_HIGH(i) (ZIP_LOW(i) + LANES / 2)
@@ -33,6 +37,7 @@ typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
 INLINE int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 INLINE int64_t whole_vectors(int64_t count) { return divide_up(count, LANES) * LANES; }
 INLINE Floats splat(float value) { return value - (Floats){0}; }
+INLINE Ints is_nan(Floats x) { return x != x; }
 INLINE Floats choose(Ints where, Floats yes, Floats no) { return (Floats)((where & (Ints)yes) | (~where & (Ints)no)); }
 
 #ifndef LARGER_OR_SECOND /* x86 has these as instructions */
@@ -40,7 +45,9 @@ INLINE Floats choose(Ints where, Floats yes, Floats no) { return (Floats)((where
 #define SMALLER_OR_SECOND(a, b) choose(a < b, a, b)
 #endif
 INLINE Floats clamp(Floats x, float low, float high) { /* NaN stays */
-    const Floats lows = splat(low), highs = splat(high), raised = LARGER_OR_SECOND(lows, x);
+    const Floats lows = splat(low);
+    const Floats highs = splat(high);
+    const Floats raised = LARGER_OR_SECOND(lows, x);
     return SMALLER_OR_SECOND(highs, raised);
 }
 
@@ -72,15 +79,21 @@ INLINE float total(Floats x) {
 INLINE Floats exponential(Floats x) {
     const float shift = 0x1.8p23f + 127; /* adding it leaves the biased exponent in the low bits */
     x = clamp(x, -88.f, 89.f);
-    const Floats shifted = x * 1.44269504f + shift, n = shifted - shift;
+    const Floats shifted = x * 1.44269504f + shift;
+    const Floats n = shifted - shift;
     const Floats r = x - n * 0.693359375f + n * 2.12194440e-4f;
-    const Floats p = ((((r * 0.008290315f + 0.041897929f) * r + 0.166676362f) * r + 0.499991495f) * r + 0.999999707f) * r + 1;
+    Floats p = r * 0.008290315f + 0.041897929f;
+    p = p * r + 0.166676362f;
+    p = p * r + 0.499991495f;
+    p = p * r + 0.999999707f;
+    p = p * r + 1;
     return p * (Floats)((Bits)shifted << 23);
 }
 
 #ifndef FROM_FLOAT16
 INLINE Floats from_float16(Halves half) {
-    const Bits bits = __builtin_convertvector(half, Bits), magnitude = (bits & 0x7fff) << 13;
+    const Bits bits = __builtin_convertvector(half, Bits);
+    const Bits magnitude = (bits & 0x7fff) << 13;
     const Bits special = (Bits)(magnitude >= 0x7c00 << 13) & 0x7f800000;
     return (Floats)((Bits)((Floats)magnitude * 0x1p112f) | special | (bits & 0x8000) << 16);
 }
@@ -100,7 +113,7 @@ INLINE Halves to_float16(Floats x) {
 #endif
 
 INLINE Floats rounded_to_bfloat16(Floats x) {
-    return choose(x != x, splat(NAN), (Floats)(((Bits)x + 0x7fff + ((Bits)x >> 16 & 1)) & 0xffff0000));
+    return choose(is_nan(x), splat(NAN), (Floats)(((Bits)x + 0x7fff + ((Bits)x >> 16 & 1)) & 0xffff0000));
 }
 
 INLINE int64_t width(int64_t type) { return type == FLOAT32 ? 4 : 2; }
@@ -161,34 +174,58 @@ static void write_row(const Operand* y, int64_t index, const float* from, int64_
     write_typed_row(address(y, index), from, count, BFLOAT16);
 }
 
-/* Replaces each vector `x` of `count` floats at `row`. */
-#define TRANSFORM(expression)                    \
-    for (int64_t i = 0; i < count; i += LANES) { \
-        const Floats x = load(row + i);          \
-        store(row + i, expression);              \
+/* Replaces each vector of `count` floats at `row` by an expression of that vector, `x`, and of its offset, `i`. */
+#define TRANSFORM(row, count, expression)          \
+    for (int64_t i = 0; i < (count); i += LANES) { \
+        const Floats x = load((row) + i);          \
+        store((row) + i, expression);              \
     }
+
+/* What a chip without IEEE infinities keeps of values bound for float16. */
+INLINE Floats saturated(Floats x) { return clamp(choose(is_nan(x), splat(0), x), -65504, 65504); }
 
 static void round_row(float* row, int64_t count, int64_t rounding) {
     const uint32_t unit = rounding == TO_HF32_10 ? 1 << 13 : 1 << 12;
     switch (rounding) {
-        case EXACT: break;
-        case TO_SATURATED_FLOAT16: TRANSFORM(from_float16(to_float16(clamp(choose(x != x, splat(0), x), -65504, 65504)))) break;
-        case TO_FLOAT16: TRANSFORM(from_float16(to_float16(x))) break;
-        case TO_BFLOAT16: TRANSFORM(rounded_to_bfloat16(x)) break;
-        default: TRANSFORM(choose(x != x, x, (Floats)(((Bits)x + unit / 2) & -unit))) /* ties away from zero */
+        case EXACT:
+            break;
+        case TO_SATURATED_FLOAT16:
+            TRANSFORM(row, count, from_float16(to_float16(saturated(x))));
+            break;
+        case TO_FLOAT16:
+            TRANSFORM(row, count, from_float16(to_float16(x)));
+            break;
+        case TO_BFLOAT16:
+            TRANSFORM(row, count, rounded_to_bfloat16(x));
+            break;
+        case TO_HF32_10:
+        case TO_HF32_11: /* ties away from zero */
+            TRANSFORM(row, count, choose(is_nan(x), x, (Floats)(((Bits)x + unit / 2) & -unit)));
+            break;
     }
 }
 
 /* Never inlined, so that an activation gives the same bits whether or not it is fused into the call before. */
 __attribute__((noinline)) static void finish_row(float* row, int64_t count, const Epilogue* epilogue) {
-    const float low = (float)epilogue->low, high = (float)epilogue->high;
+    const float low = (float)epilogue->low;
+    const float high = (float)epilogue->high;
     round_row(row, count, epilogue->rounding);
     switch (epilogue->activation) {
-        case CLAMP: TRANSFORM(clamp(x, low, high)) break;
-        case LEAKY_RELU: TRANSFORM(choose(x > 0, x, x * low)) break;
-        case SIGMOID: TRANSFORM(1 / (1 + exponential(-x))) break;
-        case SILU: TRANSFORM(x / (1 + exponential(-x))) break;
-        case HARD_SWISH: TRANSFORM(x * clamp(x + 3, 0, 6) / 6) break;
+        case CLAMP:
+            TRANSFORM(row, count, clamp(x, low, high));
+            break;
+        case LEAKY_RELU:
+            TRANSFORM(row, count, choose(x > 0, x, x * low));
+            break;
+        case SIGMOID:
+            TRANSFORM(row, count, 1 / (1 + exponential(-x)));
+            break;
+        case SILU:
+            TRANSFORM(row, count, x / (1 + exponential(-x)));
+            break;
+        case HARD_SWISH:
+            TRANSFORM(row, count, x * clamp(x + 3, 0, 6) / 6);
+            break;
     }
     round_row(row, count, epilogue->final_rounding);
 }

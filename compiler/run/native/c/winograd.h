@@ -5,11 +5,15 @@
 
 #define A 0.625f
 #define B 1.5f
-#define CHUNK 64 /* channels whose transformed weights stay in the cache */
+#define WEIGHT_STRIDE (WINOGRAD_CHUNK * BLOCK + LANES) /* between the transformed weights of two products */
 
+/* Each transform works along one axis of a tile. It reads values `from` apart, and writes them `to` apart. */
 INLINE void transform_inputs(const Floats* d, int from, Floats* r, int to) {
     const Floats d0 = d[0], d1 = d[from], d2 = d[2 * from], d3 = d[3 * from], d4 = d[4 * from], d5 = d[5 * from];
-    const Floats even_a = d4 - B * B * d2, odd_a = d3 - B * B * d1, even_b = d4 - A * A * d2, odd_b = d3 - A * A * d1;
+    const Floats even_a = d4 - B * B * d2;
+    const Floats odd_a = d3 - B * B * d1;
+    const Floats even_b = d4 - A * A * d2;
+    const Floats odd_b = d3 - A * A * d1;
     r[0] = A * A * B * B * d0 + (d4 - (A * A + B * B) * d2);
     r[to] = even_a + A * odd_a;
     r[2 * to] = even_a - A * odd_a;
@@ -18,7 +22,7 @@ INLINE void transform_inputs(const Floats* d, int from, Floats* r, int to) {
     r[5 * to] = A * A * B * B * d1 + (d5 - (A * A + B * B) * d3);
 }
 
-/* Without the textbook's divisors, which transform_sums applies to far fewer numbers. */
+/* Leaves out the textbook's divisors, which transform_sums applies to far fewer numbers. */
 INLINE void transform_weights(const Floats* g, int from, Floats* r, int to) {
     const Floats g0 = g[0], g1 = g[from], g2 = g[2 * from], even_a = g0 + A * A * g2, even_b = g0 + B * B * g2;
     r[0] = g0;
@@ -30,9 +34,13 @@ INLINE void transform_weights(const Floats* g, int from, Floats* r, int to) {
 }
 
 INLINE void transform_sums(const Floats* m, int from, Floats* y, int to) {
-    const float at_0 = 1 / (A * A * B * B), at_a = 0.5f / (A * A * (A * A - B * B)), at_b = 0.5f / (B * B * (B * B - A * A));
-    const Floats even_a = m[from] + m[2 * from], odd_a = m[from] - m[2 * from];
-    const Floats even_b = m[3 * from] + m[4 * from], odd_b = m[3 * from] - m[4 * from];
+    const float at_0 = 1 / (A * A * B * B);
+    const float at_a = 0.5f / (A * A * (A * A - B * B));
+    const float at_b = 0.5f / (B * B * (B * B - A * A));
+    const Floats even_a = m[from] + m[2 * from];
+    const Floats odd_a = m[from] - m[2 * from];
+    const Floats even_b = m[3 * from] + m[4 * from];
+    const Floats odd_b = m[3 * from] - m[4 * from];
     y[0] = at_0 * m[0] + at_a * even_a + at_b * even_b;
     y[to] = at_a * A * odd_a + at_b * B * odd_b;
     y[2 * to] = at_a * A * A * even_a + at_b * B * B * even_b;
@@ -53,7 +61,7 @@ static void spread_inputs(const float* staged, const int32_t* offsets, int64_t t
     }
 }
 
-/* One row of the 6 x 6, so that its six products find their weights in the first-level cache. */
+/* Transforms the weights for one row of the 6 x 6, so that its six products find them in the first-level cache. */
 INLINE void spread_weights(const float* weights, int64_t tap_stride, int64_t count, float* to, const int row) {
     for (int64_t t = 0; t < count; t += LANES) {
         Floats g[6], mixed[3];
@@ -63,7 +71,7 @@ INLINE void spread_weights(const float* weights, int64_t tap_stride, int64_t cou
             mixed[j] = g[row];
         }
         transform_weights(mixed, 1, g, 1);
-        UNROLLED for (int j = 0; j < 6; ++j) store(to + j * (CHUNK * BLOCK + LANES) + t, g[j]);
+        UNROLLED for (int j = 0; j < 6; ++j) store(to + j * WEIGHT_STRIDE + t, g[j]);
     }
 }
 
@@ -86,33 +94,49 @@ static float gather_sums(const float* sums, int64_t stride, int64_t tiles, float
                 store(rows + 4 * (i * pitch + t) + (2 * k + 1) * LANES, SHUFFLE(even[k], odd[k], ZIP_HIGH) + bias);
             }
         }
-#define LANE(i) i
-        zero += choose((Ints){EACH_LANE(LANE)} < (int32_t)(tiles - t), any, zero) * 0; /* the other lanes are stale */
+        const Ints is_tile = (Ints){EACH_LANE(LANE)} < (int32_t)(tiles - t); /* the other lanes are stale */
+        zero += choose(is_tile, any, zero) * 0;                              /* an infinity or a NaN times 0 is NaN */
     }
     return total(zero);
 }
 
 static void slide_winograd(Window* job, const Box* box, float* scratch) {
-    const Axis *rows = &job->axes[1], *columns = &job->axes[2];
-    const int64_t tiles = box->count[1] * box->row, pitch = whole_vectors(tiles), channels = job->channels;
-    const int64_t input_stride = channels * pitch + LANES, sum_stride = BLOCK * pitch + LANES; /* against aliasing */
-    float *const inputs = scratch, *const sums = inputs + 36 * input_stride, *const weights = sums + 36 * sum_stride;
-    float *const staged = weights + 6 * (CHUNK * BLOCK + LANES), *const results = staged;
+    const Axis* rows = &job->axes[1];
+    const Axis* columns = &job->axes[2];
+    const int64_t tiles = box->count[1] * box->row;
+    const int64_t pitch = whole_vectors(tiles);
+    const int64_t channels = job->channels;
+    /* The extra vector keeps the 36 products from sharing cache sets. */
+    const int64_t input_stride = channels * pitch + LANES;
+    const int64_t sum_stride = BLOCK * pitch + LANES;
+    float* const inputs = scratch;
+    float* const sums = inputs + 36 * input_stride;
+    float* const weights = sums + 36 * sum_stride;
+    float* const staged = weights + 6 * WEIGHT_STRIDE;
+    float* const results = staged;
     for (int64_t c = 0; c < channels; ++c) {
         stage_channel(job, box, c, staged, staged + job->channel_stride + LANES);
         spread_inputs(staged, job->phases->offsets, tiles, inputs + c * pitch, input_stride);
     }
 
-    const int64_t group = box->image % job->groups, padded_filters = divide_up(job->filters, BLOCK) * BLOCK;
+    const int64_t group = box->image % job->groups;
+    const int64_t padded_filters = divide_up(job->filters, BLOCK) * BLOCK;
     for (int64_t filter = box->first_filter; filter < box->end_filter; filter += BLOCK) {
         const float* packed = job->phases->weights + (group * padded_filters + filter) * 9 * channels;
         UNROLLED for (int i = 0; i < 6; ++i) {
-            for (int64_t c = 0; c < channels; c += CHUNK) {
-                const int64_t depth = MIN(CHUNK, channels - c);
+            for (int64_t c = 0; c < channels; c += WINOGRAD_CHUNK) {
+                const int64_t depth = MIN(WINOGRAD_CHUNK, channels - c);
                 spread_weights(packed + c * BLOCK, channels * BLOCK, depth * BLOCK, weights, i);
                 for (int j = 0; j < 6; ++j) {
-                    const Product product = {weights + j * (CHUNK * BLOCK + LANES), inputs + (6 * i + j) * input_stride + c * pitch,
-                                             NULL, pitch, depth, sums + (6 * i + j) * sum_stride, pitch, c > 0};
+                    const Product product = {
+                        .weights = weights + j * WEIGHT_STRIDE,
+                        .inputs = inputs + (6 * i + j) * input_stride + c * pitch,
+                        .input_stride = pitch,
+                        .depth = depth,
+                        .sums = sums + (6 * i + j) * sum_stride,
+                        .sum_stride = pitch,
+                        .accumulate = c > 0,
+                    };
                     multiply(&product, tiles, BLOCK);
                 }
             }
@@ -123,10 +147,13 @@ static void slide_winograd(Window* job, const Box* box, float* scratch) {
                 __atomic_store_n(&job->not_finite, 1, __ATOMIC_RELAXED);
             }
             finish_row(results, 16 * pitch, &job->epilogue);
-            const int64_t top = 4 * box->first[1], left = 4 * box->first[2], plane = box->image * job->filters + m;
+            const int64_t top = 4 * box->first[1];
+            const int64_t left = 4 * box->first[2];
+            const int64_t plane = box->image * job->filters + m;
             for (int64_t h = 0; h < MIN(4 * box->count[1], rows->output_length - top); ++h) {
-                write_row(&job->y, (plane * rows->output_length + top + h) * columns->output_length + left,
-                          results + 4 * (h % 4 * pitch + h / 4 * box->row), MIN(4 * box->row, columns->output_length - left));
+                const int64_t index = (plane * rows->output_length + top + h) * columns->output_length + left;
+                const float* row = results + 4 * (h % 4 * pitch + h / 4 * box->row);
+                write_row(&job->y, index, row, MIN(4 * box->row, columns->output_length - left));
             }
         }
     }

@@ -1,0 +1,168 @@
+"""Decides in what order the simulator runs the calls, with which kernels, and which of them it fuses.
+
+The schedule adapts to the memory plan, which is the chip's and knows nothing of it.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
+from itertools import pairwise
+
+from onnx2cann.compiler.module import Variant
+from onnx2cann.compiler.run.memory import Memory
+from onnx2cann.compiler.run.native.job import PreparedKernel, activation_of
+from onnx2cann.compiler.run.simulate.kernels import compiled, prepare
+from onnx2cann.compiler.run.simulate.ties import needs_exact_sums
+from onnx2cann.errors import Error
+from onnx2cann.lowering.declare.measuring import Measuring
+from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.declare.run_time import run_time_sizes, with_sizes
+from onnx2cann.lowering.ir.sizes import Values, always_empty, static
+from onnx2cann.lowering.ir.tensor import Array, Buffer, Storage, Tensor
+from onnx2cann.lowering.ops.host import Block, Bookkeeping, If
+from onnx2cann.lowering.routine import Call
+from onnx2cann.lowering.target.chips import Chip
+
+
+class Schedule:
+    """The kernels of one variant, prepared for one memory and its run-time sizes."""
+
+    def __init__(self, variant: Variant, chip: Chip, memory: Memory, values: Values) -> None:
+        self._routine = variant.routine
+        self._offsets = variant.plan.offsets
+        self._chip = chip
+        self._memory = memory
+        self._values = values
+        self._exact_sums = any(needs_exact_sums(call.op) for call in self._routine.calls)
+        self._block_ends = self._routine.blocks()
+        self._loop_starts = {end: start for start, end in self._routine.loops().items()}
+        self._kernels: dict[Call, PreparedKernel] = {}
+
+    def order(self) -> Iterator[int]:
+        """Yields the positions of the calls to run. Each must have run before the next is asked for."""
+        position = 0
+        while position < len(self._routine.calls):
+            yield position
+            position = self._after(position)
+
+    def _after(self, position: int) -> int:
+        op = self._routine.calls[position].op
+        if isinstance(op, Block) and self._values(op.condition) <= 0:
+            end = self._block_ends[position]
+            return end if isinstance(op, If) else end + 1  # an If's End may complete values
+        return self._loop_starts.get(position, position + 1)
+
+    def jumps(self, position: int) -> bool:
+        """Whether the call is an If, a While or the End of a loop."""
+        return position in self._block_ends or position in self._loop_starts
+
+    def kernel(self, call: Call) -> PreparedKernel:
+        """Returns the kernel that runs the call alone, and writes all its results."""
+        if call not in self._kernels:
+            self._kernels[call] = self._prepare(call.op)
+        return self._kernels[call]
+
+    def _prepare(self, op: Op) -> PreparedKernel:
+        if isinstance(op, Bookkeeping):
+            return partial(op.act, self._values, self.view)
+        if run_time_sizes(op):
+            return _ResizingKernel(op, self._chip, self._memory, self._values, self._exact_sums)
+        return prepare(op, self._chip, self._memory, self._exact_sums)
+
+    def view(self, tensor: Tensor) -> Array:
+        """Returns the tensor's elements, with the sizes that it has now."""
+        if not tensor.is_static:
+            tensor = tensor.with_sizes(self._values)
+            _require_inside_buffer(tensor)
+        return self._memory.view(tensor)
+
+    @cached_property
+    def fused_kernels(self) -> dict[Call, PreparedKernel]:
+        """The kernels of a whole run. An activation that is fused into the call before it has none."""
+        calls, last_read = self._routine.calls, self._routine.last_reads()
+        kernels = {}
+        absorbed = set()
+        for call, following in pairwise(calls):
+            if self._can_fuse(call, following, last_read):
+                fused = compiled(call.op, self._chip, self._memory, activation=following.op)
+                if fused is not None:
+                    kernels[call] = fused
+                    absorbed.add(following)
+        for call in calls:
+            if call not in kernels and call not in absorbed:
+                kernels[call] = self.kernel(call)
+        return kernels
+
+    def _can_fuse(self, call: Call, following: Call, last_read: Mapping[Buffer, Call]) -> bool:
+        """Whether one kernel can run a call and the activation after it, with the same results.
+
+        That kernel never writes the call's own result, and writes the activation's while it still reads its inputs.
+        """
+        op, activation = call.op, following.op
+        if self._exact_sums or run_time_sizes(op) or run_time_sizes(activation):
+            return False
+        if not op.outputs or op.moves_only or activation_of(op) is not None or activation_of(activation) is None:
+            return False
+        intermediate, *other_results = op.outputs
+        intermediate = intermediate.with_format("ND")
+        result = activation.outputs[0]
+        if activation.inputs != [intermediate]:
+            return False
+        if result == intermediate:  # the activation is in place
+            return True
+        dies = intermediate.buffer.storage is Storage.ARENA and last_read[intermediate.buffer] is following
+        return dies and not any(self._share_memory(result, x) for x in (*op.inputs, *other_results))
+
+    def _share_memory(self, a: Tensor, b: Tensor) -> bool:
+        both_in_arena = a.buffer in self._offsets and b.buffer in self._offsets
+        if a.buffer is not b.buffer and not both_in_arena:
+            return False
+        a_bytes, b_bytes = self._byte_range(a), self._byte_range(b)
+        return max(a_bytes.start, b_bytes.start) < min(a_bytes.stop, b_bytes.stop)
+
+    def _byte_range(self, x: Tensor) -> range:
+        base, width = self._offsets.get(x.buffer, 0), x.dtype.itemsize
+        return range(base + static(x.offset) * width, base + static(x.end) * width)
+
+
+class _ResizingKernel:
+    """Checks and prepares a call anew whenever its run-time sizes change, as the C++ builds a new executor."""
+
+    def __init__(self, op: Op, chip: Chip, memory: Memory, values: Values, exact_sums: bool) -> None:
+        self._op = op
+        self._sizes = run_time_sizes(op)
+        self._chip = chip
+        self._memory = memory
+        self._values = values
+        self._exact_sums = exact_sums
+        self._kernel: PreparedKernel | None = None
+        self._prepared_for: list[int] = []
+
+    def __call__(self) -> None:
+        if isinstance(self._op, Measuring):
+            self._measure(self._op)
+            return
+        sizes = [self._values(size) for size in self._sizes]
+        if self._kernel is None or sizes != self._prepared_for:
+            op = with_sizes(self._op, self._values)
+            self._check(op)
+            self._kernel = prepare(op, self._chip, self._memory, self._exact_sums)
+            self._prepared_for = sizes
+        self._kernel()
+
+    def _measure(self, op: Measuring) -> None:
+        sized = with_sizes(op, self._values)
+        self._check(sized)
+        self._values.set(op.defined, [sized.measure(self._chip, self._memory.view)])
+
+    def _check(self, op: Op) -> None:
+        for tensor in (*op.inputs, *op.outputs):
+            _require_inside_buffer(tensor)
+        measures_nothing = isinstance(op, Measuring) and always_empty(op.inputs[0].shape)
+        if not op.writes_nothing and not measures_nothing:
+            op.validate(self._chip)
+
+
+def _require_inside_buffer(x: Tensor) -> None:
+    if min(x.sizes) < 0 or x.end > x.buffer.size:
+        cause = f"{x.type} does not fit the memory that was planned for '{x.buffer.name}'"
+        raise Error(cause, "compile the model again")

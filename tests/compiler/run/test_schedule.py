@@ -1,0 +1,32 @@
+"""The simulator fuses an activation only where the memory plan allows it."""
+
+import numpy as np
+import pytest
+
+import onnx2cann
+from onnx2cann.compiler.module import Variant
+from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
+from onnx2cann.compiler.optimise.verify_plan import verify_plan
+from onnx2cann.compiler.run.simulate.machine import Machine
+from tests.support import assert_close, names, oracle, parse_model, random_array, random_feeds
+
+MODEL = parse_model(
+    """g (float[1,8,64,64] x) => (y) {
+        a = Softmax(x)  c = Conv<pads = [1, 1, 1, 1]>(a, w)  s = Sigmoid(c)  m = Mul(c, s)  y = Softmax(m) }""",
+    w=random_array((8, 8, 3, 3)),
+)
+SLOT = 2**18
+
+
+@pytest.mark.parametrize(("result_offset", "is_fused"), [(2 * SLOT, True), (0, False), (SLOT // 4, False)])
+def test_an_activation_is_not_fused_where_its_result_overlaps_the_convolutions_input(result_offset, is_fused):
+    module, feeds = onnx2cann.compile(MODEL)._module, random_feeds(MODEL)
+    routine = module.routine
+    assert names(routine.calls) == ["aclnnSoftmax", "aclnnConvolution", "aclnnSilu", "aclnnSoftmax"]
+    buffers = [call.op.outputs[0].buffer for call in routine.calls[:3]]
+    plan = MemoryPlan(dict(zip(buffers, [0, SLOT, result_offset])), 3 * SLOT)
+    verify_plan(routine, plan, module.chip)
+    machine = Machine(Variant(routine, plan), module.chip)
+    assert_close(machine.run(feeds)["y"], oracle(MODEL, feeds)["y"], 1e-5)
+    intermediate = machine.view(routine.calls[1].op.out)
+    assert np.isnan(intermediate).all() == is_fused  # a fused kernel leaves the arena's poison there
