@@ -10,7 +10,7 @@ from typing import TypeVar
 from onnx2cann.lowering.declare.l0 import Chain
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.ir.refusal import Refusal
-from onnx2cann.lowering.ir.sizes import Dim, Shape, Size, always_equal, are_static, high
+from onnx2cann.lowering.ir.sizes import Dim, Shape, Size, always_equal, high
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.target.chips import Chip
 
@@ -32,15 +32,23 @@ def defined_sizes(op: Op) -> Shape:
 
 def run_time_sizes(op: Op) -> list[Dim]:
     """Returns the sizes that only a run knows: those of the call's tensors, and then those among its arguments."""
+    if all(map(_is_static, vars(op).values())):  # the usual case, and quicker to test
+        return []
     candidates: list[object] = [size for tensor in (*op.inputs, *op.outputs) for size in tensor.sizes]
     for argument in vars(op).values():
         if isinstance(argument, tuple):
             candidates += argument
         else:
             candidates.append(argument)
-    if are_static(candidates):  # the usual case, and quicker to test
-        return []
     return [candidate for candidate in candidates if isinstance(candidate, Dim)]
+
+
+def _is_static(argument: object) -> bool:
+    if type(argument) is Tensor:
+        return argument.is_static
+    if type(argument) is tuple:
+        return all(map(_is_static, argument))
+    return type(argument) is not Dim
 
 
 def with_sizes(op: AnyOp, value: Callable[[Size], int]) -> AnyOp:

@@ -165,9 +165,9 @@ StaticShape = tuple[int, ...]
 
 def always_equal(a: Size, b: Size) -> bool:
     """Whether two sizes are equal in every run. False says only that this cannot be shown."""
-    if isinstance(a, Dim):
-        return isinstance(b, Dim) and a.terms == b.terms
-    return not isinstance(b, Dim) and a == b
+    if type(a) is Dim or type(b) is Dim:  # quicker than isinstance, and this is called for every axis
+        return _terms(a) == _terms(b)
+    return a == b
 
 
 def same_shape(a: Sequence[Size], b: Sequence[Size]) -> bool:
@@ -177,7 +177,7 @@ def same_shape(a: Sequence[Size], b: Sequence[Size]) -> bool:
 
 def always_empty(shape: Sequence[Size]) -> bool:
     """Whether a tensor of this shape has no elements in any run."""
-    return 0 in [length for length in shape if not isinstance(length, Dim)]
+    return 0 in [length for length in shape if type(length) is not Dim]
 
 
 def static(size: Size) -> int:

@@ -110,7 +110,7 @@ def dense_strides(shape: Sequence[Size]) -> Shape:
     stride: Size = 1
     for length in reversed(shape):
         strides.append(stride)
-        if isinstance(length, Dim) or length != 0:
+        if type(length) is Dim or length != 0:
             stride *= length
     return tuple(reversed(strides))
 
