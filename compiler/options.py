@@ -55,5 +55,5 @@ class Options:
 
     def bound_for(self, inputs: Mapping[str, Value]) -> int:
         """The bound of a run-time length for which the graph gives none."""
-        lengths = (length for x in inputs.values() for length in x.shape or ())
+        lengths = (length for x in inputs.values() for length in x.static_shape or ())
         return int(self.max_dim or max(2 * max(lengths, default=0), LEAST_MAX_DIM))

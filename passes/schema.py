@@ -38,7 +38,7 @@ def find_schema(op: str, opset: int | None) -> OpSchema | None:
 
 @cache
 def attribute_types(schema: OpSchema) -> dict[str, int]:
-    return {name: int(attribute.type) for name, attribute in schema.attributes.items()}
+    return {name: attribute.type.value for name, attribute in schema.attributes.items()}
 
 
 @cache

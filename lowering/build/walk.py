@@ -70,7 +70,7 @@ class Walk:
             if not (rules_for(RENAMED.get(node.op, node.op)) or has_standard_function(node.op)):
                 raise no_rule_for(node.op)
             return False
-        inputs = [value and self._operand(node, position, value) for position, value in enumerate(node.inputs)]
+        inputs = [self._operand(node, position, value) if value else None for position, value in enumerate(node.inputs)]
         start = len(b.calls)
         results = dict(zip(node.outputs, _lower_widening(b, node, inputs)))
         if is_inserted_cast(node):  # it completes none of the user's tensors

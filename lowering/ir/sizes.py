@@ -4,16 +4,18 @@ A `Size` is an `int` or a `Dim`, so that one rule serves both kinds of shape. Ar
 `int` whenever that is what is left. There are three ways to compare sizes:
 
 - `always_equal`, `same_shape`, `always_empty`, `low` and `high` say what holds in every run, and never raise.
-- `<` and its kin answer if the bounds decide it, and otherwise decline the rule that asked.
+- `==`, `<`, their kin and a truth test answer if the bounds decide it, and otherwise decline the rule that asked.
 - `less`, `at_most` and `equal` leave the question to the run: the answer is itself a size, 1 or 0.
 """
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
+from numbers import Real
 from typing import NoReturn, SupportsInt
 
 from onnx2cann.lowering.ir.refusal import Decline, KernelFault
@@ -124,13 +126,23 @@ class Dim:
         return other - other // self * self
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Dim) and self.terms == other.terms
+        if not isinstance(other, Dim | Real):
+            return NotImplemented
+        if self.always_equals(other):
+            return True
+        if not isinstance(other, Dim) and other % 1:
+            return False
+        return static(equal(self, other if isinstance(other, Dim) else math.floor(other))) == 1
+
+    def __bool__(self) -> bool:
+        return self != 0
 
     def always_equals(self, other: object) -> bool:
         return isinstance(other, Dim) and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash(tuple(self.terms.items()))
+        # Python gives -1 and -2 one hash, which would make a dictionary ask whether such sizes are equal.
+        return hash(tuple((product, 2 * factor) for product, factor in self.terms.items()))
 
     def __lt__(self, other: Size) -> bool:
         return static(less(self, other)) == 1

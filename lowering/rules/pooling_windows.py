@@ -9,7 +9,7 @@ from math import prod
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.declare.parameters import Ints
 from onnx2cann.lowering.ir.refusal import Decline
-from onnx2cann.lowering.ir.sizes import always_equal
+from onnx2cann.lowering.ir.sizes import always_equal, static_sizes
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.reference.pooling import Windows
 from onnx2cann.lowering.rules.constants import require_table_fits
@@ -47,7 +47,7 @@ def read_windows(
             after=pads[rank + axis],
             ceil=bool(ceil_mode),
         )
-        for axis, length in enumerate(x.shape[2:])
+        for axis, length in enumerate(static_sizes(x.shape[2:]))
     ]
     if auto_pad.startswith("SAME"):
         axes = [_padded_to_same(windows, auto_pad) for windows in axes]

@@ -142,8 +142,8 @@ class _Writer:
         if isinstance(content, onnx.GraphProto):
             return helper.make_attribute(name, self._subgraph(graph, node, content))
         if isinstance(content, np.ndarray):
-            if content.dtype == object and not content.ndim and isinstance(content.item(), onnx.AttributeProto):
-                return content.item()  # a kind that the parser left as it was
+            if not content.ndim and isinstance(unparsed := content.item(), onnx.AttributeProto):
+                return unparsed
             return helper.make_attribute(name.removeprefix("sparse_"), numpy_helper.from_array(content))
         if content == ():  # an empty list does not show its type
             schema = find_schema(node.op, self.opsets[""])

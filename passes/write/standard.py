@@ -1,5 +1,6 @@
 """Restates what only our own rules understand, so that a node is valid ONNX."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -27,7 +28,7 @@ def in_standard_form(node: Node, opset: int) -> list[Node]:
 
 
 @cache
-def _allowed_types(schema: OpSchema) -> dict[str, list[str]]:
+def _allowed_types(schema: OpSchema) -> dict[str, Sequence[str]]:
     return {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
 
 

@@ -39,6 +39,14 @@ def test_what_cancels_is_a_plain_integer_and_what_is_open_declines():
     n = variable(0, 300)
     assert (n * 6 + (300 - n) * 6, n * 20 // (4 * n), dims.minimum(n, 300)) == (1800, 5, n)
     assert n >= 0 and n < 301 and not dims.always_equal(n, 7)
-    for question in (lambda: n < 7, lambda: int(n), lambda: range(n)):
+    assert n != 301 and n + 1 != n and n + 1 and {-n: 1, -2 * n: 2}[-n] == 1
+    for question in (
+        lambda: n < 7,
+        lambda: n == 1,
+        lambda: 0 in (3, n),
+        lambda: bool(n),
+        lambda: int(n),
+        lambda: range(n),
+    ):
         with pytest.raises(Undecided):
             question()
