@@ -1,8 +1,9 @@
 """Checks nodes against ONNX's operator schemas."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import onnx
 from onnx.defs import OpSchema
@@ -38,7 +39,8 @@ def find_schema(op: str, opset: int | None) -> OpSchema | None:
 
 @cache
 def attribute_types(schema: OpSchema) -> dict[str, int]:
-    return {name: attribute.type.value for name, attribute in schema.attributes.items()}
+    attributes: Mapping[str, Any] = schema.attributes  # onnx's stubs do not show that a type converts to int
+    return {name: int(attribute.type) for name, attribute in attributes.items()}
 
 
 @cache

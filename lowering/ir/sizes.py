@@ -10,13 +10,13 @@ A `Size` is an `int` or a `Dim`, so that one rule serves both kinds of shape. Ar
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from numbers import Real
 from typing import NoReturn, SupportsInt
+
+import numpy as np
 
 from onnx2cann.lowering.ir.refusal import Decline, KernelFault
 
@@ -126,13 +126,11 @@ class Dim:
         return other - other // self * self
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Dim | Real):
-            return NotImplemented
-        if self.always_equals(other):
-            return True
-        if not isinstance(other, Dim) and other % 1:
-            return False
-        return static(equal(self, other if isinstance(other, Dim) else math.floor(other))) == 1
+        if isinstance(other, Dim):
+            return self.always_equals(other) or static(equal(self, other)) == 1
+        if isinstance(other, int | float | np.number):
+            return float(other).is_integer() and static(equal(self, int(other))) == 1
+        return NotImplemented
 
     def __bool__(self) -> bool:
         return self != 0
