@@ -38,7 +38,8 @@ class KernelSet:
 def _library() -> Any:
     """Returns the C library, or None if the package was installed without a C compiler."""
     spec = util.find_spec(f"{__package__}._kernels")
-    return None if spec is None else ffi.dlopen(spec.origin)
+    # Its threads live as long as the process, so it must not be unloaded when Python shuts down.
+    return None if spec is None else ffi.dlopen(spec.origin, ffi.RTLD_NOW | ffi.RTLD_NODELETE)
 
 
 @cache
