@@ -1,9 +1,21 @@
-import os
 import subprocess
 import sys
 
+import pytest
 
-def test_a_process_whose_kernels_used_threads_exits_cleanly():
-    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
-    result = subprocess.run([sys.executable, "-m", "onnx2cann", "demo", "unet"], env=environment, capture_output=True)
-    assert result.returncode == 0, result.stderr
+from onnx2cann.compiler.run.native.library import usable_kernels
+
+SCRIPT = """
+import gc
+from onnx2cann.compiler.run.native import library
+
+assert library._library()
+library._library.cache_clear()
+gc.collect()
+assert "_kernels" in open("/proc/self/maps").read()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not usable_kernels(), reason="needs /proc and the compiled kernels")
+def test_the_library_that_the_threads_wait_in_is_never_unloaded():
+    subprocess.run([sys.executable, "-c", SCRIPT], check=True)
