@@ -36,7 +36,7 @@ def cell(arguments: list[str]) -> str:
     if not report["passed"]:
         text += ", fails"
     if not report["conclusive"]:
-        text += ", proves little"
+        text += ", inconclusive"
     return text
 
 

@@ -41,10 +41,13 @@ def require_sane_arena(label: str, variant: Variant) -> None:
 
 def require_memory(variant: Variant) -> None:
     """Refuses a run that needs more memory than there is: Linux would grant it, and then kill the process."""
+    interface = (*variant.routine.inputs.values(), *variant.routine.outputs.values())
+    require_bytes(variant.plan.arena_bytes + sum(x.buffer.nbytes for x in interface))
+
+
+def require_bytes(needed: int) -> None:
     if not hasattr(os, "sysconf"):
         return
-    interface = (*variant.routine.inputs.values(), *variant.routine.outputs.values())
-    needed = variant.plan.arena_bytes + sum(x.buffer.nbytes for x in interface)
     present = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > present:
         raise Error(f"a run needs {needed / 1e9:.1f} GB, and this machine has {present / 1e9:.1f} GB", _SMALLER)

@@ -1,17 +1,20 @@
 """Everything that compiling a model yields, as plain data."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
 from onnx2cann.lowering.ir.dtypes import F16
-from onnx2cann.lowering.ir.tensor import Buffer, Storage
+from onnx2cann.lowering.ir.tensor import Buffer, Storage, TensorType
 from onnx2cann.lowering.routine import Call, Routine
 from onnx2cann.lowering.rules.catalogue import traits_of
 from onnx2cann.lowering.target.chips import Chip
 from onnx2cann.passes.graph import main_origin
+
+InputTypes = Sequence[Mapping[str, TensorType]]  # for each set of shapes
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,10 @@ class Module:
     def routine(self) -> Routine:
         """That of the first set of shapes, which stands for all where only one is shown."""
         return self.variants[0].routine
+
+    @property
+    def input_types(self) -> InputTypes:
+        return [{name: x.type for name, x in variant.routine.inputs.items()} for variant in self.variants]
 
     @property
     def arena_bytes(self) -> int:

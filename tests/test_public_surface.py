@@ -38,6 +38,7 @@ def surface():
     for owner, names in methods.items():
         for name in names.split():
             yield from parameters(f"{owner.__name__}.{name}", getattr(owner, name))
+    yield from (f"Report.{name}" for name in ("passed", "status") if hasattr(Report, name))
     for name, command in typer.main.get_command(commands.app).commands.items():
         for p in command.params:
             yield from (f"onnx2cann {name} {flag}" for flag in (*p.opts, *getattr(p, "secondary_opts", ())))

@@ -155,7 +155,7 @@ def run(
     from onnx2cann.compiler.program import Program
 
     module = flags.open(model)
-    sample = read_sample(module, assign_files(module, inputs or []), pictures.preprocessing())
+    sample = read_sample(module.input_types, assign_files(module.input_types, inputs or []), pictures.preprocessing())
     if save_inputs:
         save_inputs_to(save_inputs, sample)
     show_outputs(Program(module).run(sample.feeds, device), output)
@@ -168,18 +168,21 @@ def compare(
     pictures: PictureFlags,
     judging: JudgingFlags,
     against: Annotated[Path | None, Option(metavar="DIR", help="Judge a board's outputs or dump instead.")] = None,
+    require_conclusive: Annotated[
+        bool, Option("--require-conclusive", help="Exit with 1 if the verdict is inconclusive.")
+    ] = False,
     json_file: Annotated[Path | None, Option("--json", metavar="FILE", help="Write the result as JSON.")] = None,
     csv_file: Annotated[Path | None, Option("--csv", metavar="FILE", help="Write the layers as CSV.")] = None,
     page: Annotated[Path | None, Option("--report", metavar="FILE.html", help="Write an offline page.")] = None,
 ) -> None:
     """Judge the compiled model against onnxruntime."""
-    from onnx2cann.compiler.cli.comparing import comparing
+    from onnx2cann.compiler.cli.comparing import compare_files, make_runner
     from onnx2cann.compiler.cli.verdict import show_report
-    from onnx2cann.compiler.compare.report import report_on
+    from onnx2cann.compiler.compare.report import Report
     from onnx2cann.compiler.files import write_text
 
-    with comparing(model, flags, pictures, judging, against) as comparison:
-        report = report_on(comparison, with_msprobe=bool(json_file or csv_file or page))
+    comparison = compare_files(make_runner(model, flags, pictures, judging, against), judging)
+    report = Report(comparison, require_conclusive=require_conclusive, with_msprobe=bool(json_file or csv_file or page))
     if json_file:
         write_text(_safe_output(model, json_file), json.dumps(report.to_dict(), indent=1))
     if csv_file:
@@ -199,10 +202,10 @@ def tune(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The keep list.")] = Path("keep_dtype.txt"),
 ) -> None:
     """Find layers to keep in float32 so that fp16, or --precision, passes."""
-    from onnx2cann.compiler.cli.comparing import comparing, run_tuning
+    from onnx2cann.compiler.cli.comparing import make_runner, run_tuning
 
-    with comparing(model, replace(flags, precision=flags.precision or "fp16"), pictures, judging) as comparison:
-        raise typer.Exit(0 if run_tuning(comparison, _safe_output(model, output)) else 1)
+    runner = make_runner(model, replace(flags, precision=flags.precision or "fp16"), pictures, judging)
+    raise typer.Exit(0 if run_tuning(runner, judging, _safe_output(model, output)) else 1)
 
 
 @command

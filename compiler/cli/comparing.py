@@ -1,76 +1,69 @@
 """What `compare` and `tune` do once their flags are parsed."""
 
-import multiprocessing
-import os
-import signal
 import sys
-from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
-from onnx2cann.compiler.cli.flags import CompileFlags, JudgingFlags, PictureFlags
+from onnx2cann.compiler.cli.flags import CompileFlags, JudgingFlags, PictureFlags, warn
 from onnx2cann.compiler.cli.verdict import show_progress
-from onnx2cann.compiler.compare.comparison import Comparison
-from onnx2cann.compiler.compare.judge import Judge
-from onnx2cann.compiler.compare.reach import within_reach
+from onnx2cann.compiler.cli.workers import worker_processes
+from onnx2cann.compiler.compare.comparison import Comparison, run_comparison
+from onnx2cann.compiler.compare.run.runner import Runner
+from onnx2cann.compiler.compare.settings import Settings
 from onnx2cann.compiler.compare.tune import tune
 from onnx2cann.compiler.data.sample import assign_files
+from onnx2cann.compiler.data.sets import Inputs
 from onnx2cann.compiler.files import write_text
-from onnx2cann.errors import Error, printable
+from onnx2cann.compiler.tasks.task import Thresholds
+from onnx2cann.compiler.tasks.user_decoder import UserFunction
+from onnx2cann.errors import printable
 from onnx2cann.passes.read.load import load_model
 
 
-@contextmanager
-def comparing(
+def make_runner(
     path: Path, flags: CompileFlags, pictures: PictureFlags, judging: JudgingFlags, against: Path | None = None
-) -> Iterator[Comparison]:
-    model = within_reach(load_model(path))
-    judge = Judge(model, flags.compile(model), against)
-    files = assign_files(judge.module, judging.inputs) if judging.inputs else None
-    with _processes(judging.jobs) as executor:
-        options, preprocessing = flags.options(model), pictures.preprocessing()
-        yield Comparison(judge, options, files, preprocessing, judging.task, judging.tolerance, executor, show_progress)
+) -> Runner:
+    model = load_model(path)
+    settings = Settings(
+        options=flags.options(model),
+        preprocessing=pictures.preprocessing(),
+        task=judging.task,
+        decoder=None if judging.decoder is None else UserFunction(judging.decoder),
+        thresholds=Thresholds(judging.conf, judging.iou, judging.min_dice),
+        tolerance=judging.tolerance,
+        against=against,
+        reference=judging.reference,
+    )
+    runner = Runner(model, settings)
+    for warning in runner.warnings:
+        warn(warning)
+    return runner
 
 
-@contextmanager
-def _processes(count: int) -> Iterator[Executor | None]:
-    if count == 1:
-        yield None
-        return
-    threads = str(max((os.cpu_count() or 1) // count, 1))
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ.setdefault(variable, threads)
-    spawn = multiprocessing.get_context("spawn")  # forking would copy onnxruntime's threads
-    executor = ProcessPoolExecutor(count, spawn, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
-    try:
-        yield executor
-    except BrokenExecutor:
-        raise Error("a worker process died, perhaps for lack of memory", "use fewer --jobs") from None
-    finally:
-        executor.shutdown(cancel_futures=True)
+def compare_files(runner: Runner, judging: JudgingFlags) -> Comparison:
+    with worker_processes(judging.jobs) as executor:
+        return run_comparison(runner, _files(runner, judging), executor, show_progress)
 
 
-def run_tuning(start: Comparison, output: Path) -> bool:
-    """Searches for a keep list, writes it to `output`, and returns whether there is one."""
-
+def run_tuning(runner: Runner, judging: JudgingFlags, output: Path) -> bool:
     def on_trial(count: int, passed: bool) -> None:
         print(f"keeping {count} layers: {'passes' if passed else 'fails'}", file=sys.stderr)
 
-    start.progress = lambda results, count: results
-    tuning = tune(start, on_trial)
-    verdict, module = tuning.comparison.verdict, tuning.comparison.judge.module
+    with worker_processes(judging.jobs) as executor:
+        tuning = tune(runner, _files(runner, judging), executor, on_trial)
+    verdict, precision = tuning.comparison.verdict, runner.precision
     if tuning.keep is None:
-        lines = [f"No set of layers helps: with all of them in float32, {verdict.faults[0]}", *module.caveats]
+        lines = [f"No set of layers helps: with all of them in float32, {verdict.faults[0]}"]
     else:
         write_text(output, "".join(f"{name}\n" for name in tuning.keep))
-        if tuning.layers_kept:
-            kept = f"{tuning.layers_kept} of {tuning.layers} layers in float32"
-        else:
-            kept = "nothing more kept"
-        lines = [f"{module.precision} passes with {kept}. Use --precision {module.precision} --keep-dtype {output}"]
+        kept = (
+            f"{tuning.layers_kept} of {tuning.layers} layers in float32" if tuning.layers_kept else "nothing more kept"
+        )
+        lines = [f"{precision} passes with {kept}. Use --precision {precision} --keep-dtype {output}"]
         lines += tuning.keep
-        if verdict.proves_nothing:
-            lines.append(f"but it proves little: {verdict.proves_nothing}")
+        lines += [f"but that is inconclusive: {doubt}" for doubt in verdict.doubts]
     print(*map(printable, lines), sep="\n  ")
     return tuning.keep is not None
+
+
+def _files(runner: Runner, judging: JudgingFlags) -> Inputs | None:
+    return assign_files(runner.input_types, judging.inputs) if judging.inputs else None

@@ -2,9 +2,10 @@
 
 from onnx2cann.compiler.cli.flags import CompileFlags
 from onnx2cann.compiler.cli.verdict import show_report
-from onnx2cann.compiler.compare.comparison import Comparison
-from onnx2cann.compiler.compare.judge import Judge
-from onnx2cann.compiler.compare.report import report_on
+from onnx2cann.compiler.compare.comparison import run_comparison
+from onnx2cann.compiler.compare.report import Report
+from onnx2cann.compiler.compare.run.runner import Runner
+from onnx2cann.compiler.compare.settings import Settings
 from onnx2cann.compiler.view.text import listing, summary
 from onnx2cann.models import BUILDERS
 from onnx2cann.models.scene import scene_for
@@ -22,7 +23,7 @@ def run_demo(name: str, flags: CompileFlags) -> bool:
     lines = list(listing(module))
     print(*lines[:_HEAD], f"  ... {len(lines) - _HEAD - _TAIL} more lines", *lines[-_TAIL:], sep="\n")
     print("\n3. The simulator beside onnxruntime, on a drawn scene\n")
-    comparison = Comparison(Judge(model, module), flags.options(model), scene_for(model.proto))
-    report = report_on(comparison, with_msprobe=False)
+    comparison = run_comparison(Runner(model, Settings(flags.options(model))), scene_for(model.proto))
+    report = Report(comparison, with_msprobe=False)
     show_report(report.to_dict())
     return report.passed

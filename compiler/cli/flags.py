@@ -158,9 +158,18 @@ class JudgingFlags:
         list[str] | None,
         Option("--input", metavar="[NAME=]PATH", help="A picture, volume or array, or a folder.  [default: random]"),
     ] = None
+    reference: Annotated[
+        Path | None, Option(metavar="OTHER.onnx", help="The model for onnxruntime to run.  [default: MODEL]")
+    ] = None
     task: Annotated[
-        str, Option("--task", metavar="TASK", help="detection, segmentation, classification or generic.")
+        str, Option("--task", metavar="TASK", help="Such as detection, segmentation or text; generic for raw values.")
     ] = "auto"
+    decoder: Annotated[
+        str | None, Option(metavar="FILE.py:NAME", help="Your function from the outputs to boxes, masks or text.")
+    ] = None
+    conf: Annotated[float, Option(metavar="C", help="The score above which a box counts.")] = 0.25
+    iou: Annotated[float, Option(metavar="T", help="The overlap above which NMS drops a box.")] = 0.45
+    min_dice: Annotated[float | None, Option(metavar="D", help="The Dice that each class needs.")] = None
     tolerance: Annotated[
         float | None, Option(help="Also hold every output channel within this share of its range.")
     ] = None

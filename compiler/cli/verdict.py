@@ -1,7 +1,7 @@
 """A comparison's report, for the terminal: the verdict first, then the little that matters."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from onnx2cann.compiler.cli.tables import print_table
@@ -9,82 +9,79 @@ from onnx2cann.errors import printable
 
 _ROWS = 5
 
+Row = dict[str, Any]
+
 
 def show_progress(results: Iterable[Any], count: int) -> Iterable[Any]:
-    """Counts the results as they pass: on one line of a terminal, or elsewhere on a new line for each tenth."""
-    is_terminal = sys.stderr.isatty()
     for done, result in enumerate(results, start=1):
-        completes_a_tenth = done * 10 // count > (done - 1) * 10 // count
-        if count > 1 and (is_terminal or completes_a_tenth):
-            end = "\r" if is_terminal and done < count else "\n"
+        is_next_tenth = done * 10 // count > (done - 1) * 10 // count
+        if count > 1 and (sys.stderr.isatty() or is_next_tenth):
+            end = "\r" if sys.stderr.isatty() and done < count else "\n"
             print(f"compared {done} of {count} samples", end=end, file=sys.stderr, flush=True)
         yield result
 
 
 def show_report(report: dict[str, Any]) -> None:
-    print(*map(printable, _summary(report)), sep="\n  ", end="\n\n")
-    _show_outputs(report["outputs"])
-    if len(report["samples"]) > 1:
-        print()
-        _show_worst_samples(report["samples"])
+    print(*map(printable, _heading(report)), sep="\n  ")
+    if report["outputs"]:
+        _show_outputs(report["outputs"])
+    if report["samples"][1:]:
+        _show_samples(report["samples"])
     if report["layers"]:
-        print()
-        _show_worst_layers(report["layers"], report["first_wrong_layer"])
-    if not report["passed"] and report["precision"] != "origin":
+        _show_layers(report["layers"], report["first_wrong_layer"])
+    if report["status"] == "fail" and report["layers"] and report["precision"] != "origin":
         print("\n`onnx2cann tune` looks for layers to keep in float32.")
 
 
-def _summary(report: dict[str, Any]) -> Iterator[str]:
-    samples, task = report["samples"], report["task"]
-    yield report["verdict"]
-    for fault in report["faults"][1:]:  # the verdict names the first
-        yield f"also: {fault}"
-    if report["first_wrong_layer"]:
-        yield f"first layer to go wrong: {report['first_wrong_layer']}"
-    data = f"{len(samples)} samples" if len(samples) > 1 else samples[0]["name"]
-    yield f"{report['judged']} for {report['soc']} in {report['precision']}, on {data}"
-    if "summary" in task:
-        yield f"{task['name']}: {task['summary']}"
-    for note in report["notes"]:
-        yield f"note: {note}"
-    for cause in report["skipped"]:
-        yield f"skipped: {cause}"
+def _heading(report: dict[str, Any]) -> list[str]:
+    samples, skipped = report["samples"], report["skipped"]
+    lines = [report["verdict"]]
+    lines += [f"also: {reason}" for reason in (*report["faults"], *report["doubts"])[1:]]
+    if culprit := report["first_wrong_layer"]:
+        lines.append(f"first layer to go wrong: {culprit}")
+    if samples:
+        data = f"{len(samples)} samples" if samples[1:] else samples[0]["name"]
+        lines.append(f"{report['judged']} for {report['soc']} in {report['precision']}, on {data}")
+    tasks = (report["task"], *report["other_tasks"])
+    lines += [f"{task['name']}: {task['summary']}" for task in tasks if "summary" in task]
+    lines += [f"note: {note}" for note in report["notes"]]
+    lines += [f"not judged: {cause}" for cause in skipped[:_ROWS]]
+    if skipped[_ROWS:]:
+        lines.append(f"not judged: {len(skipped) - _ROWS} more, which --json lists")
+    return lines
 
 
-def _show_outputs(outputs: list[dict[str, Any]]) -> None:
-    rows = [
-        [output["name"], _figure(output["error"]), output["judged_by"], _mark(output["passed"])] for output in outputs
-    ]
-    print_table(["output", "worst channel", "judged by", ""], rows)
+def _show_outputs(outputs: Sequence[Row]) -> None:
+    """The raw error of an output that a task judges says nothing about it, and is left out."""
+    print()
+    rows = ([y["name"], y["judged_by"], _figure(y["error"]) if y["is_raw"] else "", _mark(y)] for y in outputs)
+    print_table(["output", "judged by", "worst channel" if any(y["is_raw"] for y in outputs) else "", ""], rows)
 
 
-def _show_worst_samples(samples: list[dict[str, Any]]) -> None:
-    rows = [
-        [sample["name"], sample["summary"] or _figure(sample["error"]), _mark(sample["passed"])]
-        for sample in samples[:_ROWS]
-    ]
-    print_table(["worst samples", "", ""], rows)
-
-
-def _show_worst_layers(layers: list[dict[str, Any]], first_wrong: str | None) -> None:
-    """Shows the first layer to go wrong and those that add most error, in the model's order."""
-
-    def priority(index: int) -> tuple[bool, float]:
-        return layers[index]["node"] == first_wrong, float(layers[index]["own_error"])
-
-    worst = sorted(range(len(layers)), key=priority, reverse=True)[:_ROWS]
-    count_keys = ["overflow", "underflow", "nan"]
+def _show_samples(samples: Sequence[Row]) -> None:
+    print()
     rows = []
-    for index in sorted(worst):
-        layer = layers[index]
-        counts = [layer.get(key) for key in count_keys]
-        rows.append([layer["node"], layer["dtype"], _figure(layer["own_error"]), _figure(layer["error"]), *counts])
-    print_table(["layers that add most error", "type", "own", "accumulated", *count_keys], rows)
+    for sample in samples[:_ROWS]:
+        text = sample["faults"][0] if sample["faults"] else sample["summary"] or _figure(sample["error"])
+        rows.append([sample["name"], text, _mark(sample)])
+    print_table(["samples that differ most", "", ""], rows)
+
+
+def _show_layers(layers: Sequence[Row], culprit: str | None) -> None:
+    ranked = sorted(range(len(layers)), key=lambda i: (layers[i]["node"] != culprit, -float(layers[i]["own_error"])))
+    shown = [layers[index] for index in sorted(ranked[:_ROWS])]
+    counts = ["overflow", "underflow", "nan"]
+    print()
+    print_table(
+        ["layers that add most error", "type", "own", "accumulated", *counts],
+        ([x["node"], x["dtype"], _figure(x["own_error"]), _figure(x["error"]), *map(x.get, counts)] for x in shown),
+    )
 
 
 def _figure(error: float | str) -> str:
     return f"{float(error):.1e}"
 
 
-def _mark(passed: bool) -> str:
-    return "PASS" if passed else "FAIL"
+def _mark(row: Row) -> str:
+    """Only the headline says PASS, since no part passes by itself."""
+    return "" if row["passed"] else "FAIL"

@@ -1,1 +1,1 @@
-"""Compares a compiled program with onnxruntime on the original file."""
+"""Judges a compiled model against onnxruntime in three stages: run both sides, decode, and score."""

@@ -1,112 +1,135 @@
-"""A whole comparison: every sample, then the layers of the worst one."""
+"""A whole comparison: every sample through the three stages, and the verdict on them all."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
-from numbers import Real
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from onnx2cann.compiler.compare.judge import Judge, Outcome, RemoteJudge, measure, try_sample
-from onnx2cann.compiler.compare.layers import Layer, compare_layers
-from onnx2cann.compiler.compare.tasks.base import Task
-from onnx2cann.compiler.compare.tasks.recognise import recognise_task
-from onnx2cann.compiler.compare.verdict import Verdict, reach_verdict
-from onnx2cann.compiler.data.images import Preprocessing
-from onnx2cann.compiler.data.sample import Sample, random_sample
+from onnx2cann.compiler.compare.decode import Decoding, choose_decoding
+from onnx2cann.compiler.compare.run.oracle import OracleLacksOperator
+from onnx2cann.compiler.compare.run.runner import Runner
+from onnx2cann.compiler.compare.score.outcome import Outcome, Unjudged
+from onnx2cann.compiler.compare.score.scorer import RemoteScorer, Scorer, try_run
+from onnx2cann.compiler.compare.score.standard import Standard, standard_for
+from onnx2cann.compiler.compare.score.verdict import Verdict, judge_sample, judge_samples
 from onnx2cann.compiler.data.sets import Inputs, Sources, list_samples
-from onnx2cann.compiler.emit.runner_files import NO_INPUT_STEM
-from onnx2cann.compiler.options import Options
-from onnx2cann.compiler.run.feeds import match_feeds
+from onnx2cann.compiler.tasks.words import counted, listed
 from onnx2cann.errors import Error
 
-_RUINED = 0.5  # a sample that has lost this share of its boxes, or of a Dice, fails the whole set
 Progress = Callable[[Iterable[Any], int], Iterable[Any]]  # wraps the results of that many samples
+_LARGEST_BATCH = 128
 
 
-@dataclass
+class JudgedSample(NamedTuple):
+    sources: Sources | None
+    outcome: Outcome
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
 class Comparison:
-    judge: Judge
-    options: Options
-    inputs: Inputs | None = None
-    preprocessing: Preprocessing = field(default_factory=Preprocessing)
-    asked_task: str = "auto"
-    tolerance: float | None = None
-    executor: Executor | None = None
-    progress: Progress = lambda results, count: results
+    runner: Runner
+    decoding: Decoding
+    standard: Standard
+    verdict: Verdict
+    worst_first: list[JudgedSample]
+    unjudged: list[Unjudged]
 
-    def __post_init__(self) -> None:
-        """Judges the samples."""
-        self.task: Task | None = None
-        self.standard = self.judge.standard
-        if self.tolerance is not None:
-            if not (isinstance(self.tolerance, Real) and self.tolerance >= 0):
-                raise Error(f"the tolerance {self.tolerance} is not 0 or more", "give a share, such as 0.01")
-            self.standard = replace(self.standard, tolerance=self.tolerance, exact=True)
-        names = list(self.judge.module.routine.inputs)
-        samples: Sequence[Sources | None] = [None] if self.inputs is None else list_samples(self.inputs, names)
-        if len(samples) > 1 and self.judge.board and self.judge.board.has_dump:
-            raise Error("a dump holds one sample, but several are given", "give the input that it was made with")
-        results = list(zip(samples, self.progress(self._results(samples), len(samples)), strict=True))
-        self.skipped = [result for _, result in results if isinstance(result, Error)]
-        judged = [(sources, result) for sources, result in results if isinstance(result, Outcome)]
-        if not judged:
-            raise self.skipped[0] if self.skipped else Error("no samples are given", "give at least one")
-        self.verdict = self._verdict([outcome for _, outcome in judged])
-        if stops := self.judge.model.stops_before:
-            self.verdict.notes.append(f"onnxruntime has no {', '.join(stops)}: only what comes before is compared")
-        ranked = [(sources, outcome, self._verdict([outcome])) for sources, outcome in judged]
-        self.worst_first = sorted(ranked, key=lambda item: item[2].badness, reverse=True)
-        failed = [(outcome.name, own) for _, outcome, own in self.worst_first if not own.passed]
-        if failed and self.verdict.passed:
-            self.verdict.notes.append(f"{len(failed)} of the samples would fail alone, the worst being {failed[0][0]}")
-            ruined = [(name, own) for name, own in failed if own.finding and own.finding.badness > _RUINED]
-            self.verdict.faults.extend(f"on {name}, {own.faults[0]}" for name, own in ruined[:3])
 
-    def _verdict(self, outcomes: Sequence[Outcome]) -> Verdict:
-        return reach_verdict(outcomes, self.task, self.standard)
+def silently(results: Iterable[Any], count: int) -> Iterable[Any]:
+    return results
 
-    def _results(self, samples: Sequence[Sources | None]) -> Iterator[Outcome | Error]:
-        """The first readable sample runs here, to tell the task."""
-        judge, recognised = self.judge, False
-        for position, sources in enumerate(samples):
-            if recognised and self.executor:
-                model = judge.model.path.absolute() if judge.model.path else judge.model.proto
-                against = judge.board.folder if judge.board else None
-                remote = RemoteJudge(model, self.options, against, self.preprocessing, self.task)
-                yield from self.executor.map(remote, [sources or {} for sources in samples[position:]])
-                return
-            if isinstance(sample := self._read(sources), Error):
-                yield sample
-                continue
-            run = judge.run(sample)
-            if not recognised:
-                metadata = {entry.key: entry.value for entry in judge.model.proto.metadata_props}
-                image = max((x.shape for x in sample.feeds.values()), key=len, default=())
-                self.task, recognised = recognise_task(self.asked_task, metadata, image, run.want), True
-            yield measure(sample.name, run, self.task)
 
-    def _read(self, sources: Sources | None) -> Sample | Error:
-        if sources is not None:
-            return try_sample(self.judge, sources, self.preprocessing)
-        sample = random_sample(self.judge.module)
-        zeros = {name: np.zeros_like(x) for name, x in sample.feeds.items()}
-        return Sample(NO_INPUT_STEM, zeros) if self.judge.board else sample
+def run_comparison(
+    runner: Runner,
+    inputs: Inputs | None,
+    executor: Executor | None = None,
+    progress: Progress = silently,
+    standard: Standard | None = None,
+) -> Comparison:
+    standard = standard or standard_for(runner)
+    samples: Sequence[Sources | None] = [None] if inputs is None else list_samples(inputs, list(runner.input_types[0]))
+    if len(samples) > 1 and runner.board and runner.board.has_dump:
+        raise Error("a dump holds one sample, but several are given", "give the input that it was made with")
+    try:
+        decoding, first_results = _until_the_first_outcome(runner, samples, standard)
+    except OracleLacksOperator as lack:
+        verdict = Verdict(doubts=[lack.cause], notes=[*lack.details, lack.help])
+        return Comparison(runner, Decoding(), standard, verdict, [], [])
 
-    def sample(self, rank: int) -> Sample:
-        """Reads a judged sample again; 0 is the worst."""
-        if isinstance(sample := self._read(self.worst_first[rank][0]), Error):
-            raise sample
-        return sample
+    def all_results() -> Iterator[Outcome | Unjudged]:
+        yield from first_results
+        yield from _scored(Scorer(runner, decoding, standard), samples[len(first_results) :], executor)
 
-    def layers(self, with_msprobe: bool = False) -> list[Layer]:
-        """Of the worst sample. A board's output files alone say nothing about layers."""
-        judge = self.judge
-        if judge.board and not judge.board.has_dump:
-            return []
-        variant, feeds = match_feeds(judge.module, self.sample(0).feeds)
-        margin = self.standard.rounding
-        return compare_layers(
-            judge.model, judge.module, variant, feeds, judge.choices, margin, judge.board, with_msprobe
+    judged, unjudged = [], []
+    for sources, result in zip(samples, progress(all_results(), len(samples)), strict=True):
+        if isinstance(result, Unjudged):
+            unjudged.append(result)
+        else:
+            judged.append(JudgedSample(sources, result, judge_sample(result, decoding, standard)))
+    verdict = judge_samples([sample.outcome for sample in judged], decoding, standard)
+    _add_what_was_left_out(verdict, runner, unjudged, len(samples))
+    _add_advice(verdict, runner, decoding, is_random=inputs is None and not runner.board)
+    judged.sort(key=lambda sample: sample.verdict.badness, reverse=True)
+    return Comparison(runner, decoding, standard, verdict, judged, unjudged)
+
+
+def _until_the_first_outcome(
+    runner: Runner, samples: Sequence[Sources | None], standard: Standard
+) -> tuple[Decoding, list[Outcome | Unjudged]]:
+    """The first sample that can be run tells how the outputs are to be read."""
+    failures: list[Unjudged] = []
+    for sources in samples:
+        result = try_run(runner, sources)
+        if isinstance(result, Unjudged):
+            failures.append(result)
+            continue
+        sample, run = result
+        decoding = choose_decoding(runner, run)
+        return decoding, [*failures, Scorer(runner, decoding, standard).score_run(sample, run)]
+    if not failures:
+        raise Error("no samples are given", "give at least one")
+    raise Error(failures[0].cause, failures[0].help, failures[0].details)
+
+
+def _scored(
+    scorer: Scorer, samples: Sequence[Sources | None], executor: Executor | None
+) -> Iterator[Outcome | Unjudged]:
+    if executor is None or not samples:
+        yield from map(scorer.score, samples)
+        return
+    model, settings = scorer.runner.model, scorer.runner.settings
+    if isinstance(settings.reference, str | os.PathLike):
+        settings = replace(settings, reference=os.path.abspath(settings.reference))
+    if settings.against:
+        settings = replace(settings, against=settings.against.absolute())
+    remote = RemoteScorer(
+        model.path.absolute() if model.path else model.proto, settings, scorer.decoding, scorer.standard
+    )
+    size = min(-(-len(samples) // (os.cpu_count() or 1)), _LARGEST_BATCH)
+    for results in executor.map(remote, [samples[start : start + size] for start in range(0, len(samples), size)]):
+        yield from results
+
+
+def _add_what_was_left_out(verdict: Verdict, runner: Runner, unjudged: Sequence[Unjudged], total: int) -> None:
+    missing = [sample for sample in unjudged if sample.is_fault]
+    if missing:
+        verdict.faults.insert(0, f"the board has no valid outputs for {len(missing)} of {counted(total, 'sample')}")
+    if unreadable := len(unjudged) - len(missing):
+        verdict.doubts.append(f"{unreadable} of {counted(total, 'sample')} could not be read")
+    if runner.lacking:
+        verdict.doubts.insert(0, f"onnxruntime has no {listed(runner.lacking)}, so only what comes before is compared")
+        verdict.notes.append("to judge the whole model, give the one that it was made from with --reference")
+
+
+def _add_advice(verdict: Verdict, runner: Runner, decoding: Decoding, *, is_random: bool) -> None:
+    decoded = {name for task in decoding.tasks for name in task.decoder.outputs} | set(decoding.cut)
+    unknown = [f"'{output.name}'" for output in verdict.outputs if output.name not in decoded]
+    if unknown and runner.settings.task != "generic" and not runner.lacking:
+        verdict.notes.append(
+            f"what {listed(unknown)} holds is not known, so it is judged on raw values; to judge its boxes, masks, "
+            "classes or text, give --task or --decoder"
         )
+    if is_random:
+        verdict.notes.append("the input is random; give real data with --input")

@@ -36,16 +36,21 @@ def _height(error: float | str) -> float:
     return round(_CHART["bottom"] + share * (_CHART["top"] - _CHART["bottom"]), 1)
 
 
+@np.errstate(all="ignore")
 def _pictures(comparison: Comparison) -> list[dict[str, str]]:
-    task, pictures = comparison.task, []
-    for rank, (_, outcome, verdict) in enumerate(comparison.worst_first[:_PICTURES]):
-        if task and task.name != "classification" and verdict.finding:
-            sample = comparison.sample(rank)
-            run, backdrop = comparison.judge.run(sample), _backdrop(sample)
-            got, want = task.select(run.got), task.select(run.want)
+    runner, decoding, pictures = comparison.runner, comparison.decoding, []
+    for judged in comparison.worst_first[:_PICTURES]:
+        drawn = [(task, f) for task, f in zip(decoding.tasks, judged.verdict.findings) if task.has_pictures and f]
+        if not drawn:
+            continue
+        sample = runner.read(judged.sources)
+        run, backdrop = runner.run(sample), _backdrop(sample)
+        run = runner.finished(run) if decoding.cut else run
+        for task, finding in drawn:
+            got, want = (task.decoder.decode(outputs, run.inputs)[0] for outputs in (run.got, run.want))
             sides = {"oracle": task.draw(backdrop, want, got), "ours": task.draw(backdrop, got, want)}
             pictures.append({side: _data_url(image) for side, image in sides.items()})
-            pictures[-1].update(name=outcome.name, summary=verdict.finding.summary)
+            pictures[-1].update(name=judged.outcome.name, summary="; ".join(finding.faults) or finding.summary)
     return pictures
 
 
@@ -54,7 +59,7 @@ def _backdrop(sample: Sample) -> Image.Image:
     pixels = sample.picture
     if pixels is None:
         x = max(sample.feeds.values(), key=np.ndim)
-        x = x[None] if x.ndim == 3 and channel_axis(x.shape) else x
+        x = x[None] if x.ndim == 3 and channel_axis(x.shape) else x.reshape((1,) * (3 - x.ndim) + x.shape)
         x = x[0] if channel_axis(x.shape) == -1 else np.moveaxis(x[0], 0, -1)
         while x.ndim > 3:
             x = x[len(x) // 2]

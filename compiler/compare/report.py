@@ -9,93 +9,120 @@ from importlib import metadata
 from typing import Any
 
 from onnx2cann.compiler.arguments import as_path
-from onnx2cann.compiler.compare.comparison import Comparison
-from onnx2cann.compiler.compare.layers import Layer, first_to_go_wrong
-from onnx2cann.compiler.compare.oracle import ORACLE_VERSION
+from onnx2cann.compiler.compare.comparison import Comparison, JudgedSample
+from onnx2cann.compiler.compare.explain.explanation import explain
 from onnx2cann.compiler.compare.page import render_page
+from onnx2cann.compiler.compare.run.oracle import ORACLE_VERSION
 from onnx2cann.compiler.files import write_text
 from onnx2cann.compiler.keep_list import read_keep_list
+from onnx2cann.compiler.tasks.words import counted
 from onnx2cann.errors import printable
 
 
 class Report:
     """What `onnx2cann.compare` returns."""
 
-    def __init__(self, comparison: Comparison, layers: list[Layer], culprit: Layer | None) -> None:
-        self._comparison, self._layers, self._culprit = comparison, layers, culprit
+    def __init__(self, comparison: Comparison, *, require_conclusive: bool = False, with_msprobe: bool = True) -> None:
+        """msprobe's metrics take as long as all the rest, and the terminal does not show them."""
+        self._comparison, self._require_conclusive = comparison, require_conclusive
+        self._explanation = explain(comparison, with_msprobe)
+
+    @property
+    def status(self) -> str:
+        """The verdict: "pass", "fail" or "inconclusive"."""
+        return self._comparison.verdict.status
 
     @property
     def passed(self) -> bool:
-        return self._comparison.verdict.passed
+        """Whether it did not fail. With `require_conclusive`, whether it passed."""
+        return self.status == "pass" if self._require_conclusive else self.status != "fail"
 
     def to_dict(self) -> dict[str, Any]:
-        """In JSON's types; a number that is not finite becomes "inf" or "nan"."""
-        comparison = self._comparison
-        judge, verdict, task = comparison.judge, comparison.verdict, comparison.task
-        options = vars(comparison.options) | asdict(comparison.preprocessing)
-        options.update(soc=judge.module.chip.name, precision=judge.module.precision)
-        options.update(keep_dtype=read_keep_list(comparison.options.keep_dtype), task=comparison.asked_task)
-        finding = {"summary": verdict.finding.summary, **verdict.finding.figures} if verdict.finding else {}
+        """Returns the report in JSON's types; a number that is not finite becomes "inf" or "nan"."""
+        comparison, explanation = self._comparison, self._explanation
+        runner, verdict = comparison.runner, comparison.verdict
+        tasks = [
+            {"name": task.name, **({"summary": finding.summary, **finding.figures} if finding else {})}
+            for task, finding in zip(comparison.decoding.tasks, verdict.findings)
+        ]
+        versions = {name: metadata.version(name) for name in ("onnx2cann", "onnx", "numpy")}
         content = {
-            "passed": verdict.passed,
-            "conclusive": not verdict.proves_nothing,
+            "status": self.status,
+            "passed": self.passed,
+            "conclusive": not verdict.doubts,
             "verdict": self._headline(),
             "faults": verdict.faults,
-            "notes": verdict.notes,
-            "first_wrong_layer": self._culprit and self._culprit["node"],
-            "model": judge.model.label,
-            "soc": judge.module.chip.name,
-            "precision": judge.module.precision,
-            "judged": f"the files in {judge.board.folder}" if judge.board else "the simulator",
-            "warnings": judge.module.warnings,
-            "options": {**options, "tolerance": comparison.standard.tolerance},
-            "versions": {name: metadata.version(name) for name in ("onnx2cann", "onnx", "numpy")}
-            | {"onnxruntime": ORACLE_VERSION},
-            "task": {"name": task.name if task else "generic", **finding},
-            "outputs": verdict.outputs,
-            "samples": [
-                {
-                    "name": outcome.name,
-                    "passed": own.passed,
-                    "error": max(outcome.errors.values()),
-                    "summary": own.finding.summary if own.finding else "",
-                }
-                for _, outcome, own in comparison.worst_first
-            ],
-            "skipped": [error.cause for error in comparison.skipped],
-            "layers": self._layers,
+            "doubts": verdict.doubts,
+            "notes": [*explanation.notes, *verdict.notes],
+            "first_wrong_layer": explanation.culprit and explanation.culprit["node"],
+            "model": runner.model.label,
+            "soc": runner.chip.name,
+            "precision": runner.precision,
+            "judged": f"the files in {runner.board.folder}" if runner.board else "the simulator",
+            "warnings": runner.warnings,
+            "options": self._options(),
+            "versions": versions | {"onnxruntime": ORACLE_VERSION},
+            "task": tasks[0] if tasks else {"name": "generic"},
+            "other_tasks": tasks[1:],
+            "outputs": [output._asdict() for output in verdict.outputs],
+            "samples": [_sample_row(sample) for sample in comparison.worst_first],
+            "skipped": [sample.cause for sample in comparison.unjudged],
+            "layers": explanation.layers,
         }
         return {key: _plain(item) for key, item in content.items()}
 
     def save_html(self, path: str | os.PathLike[str]) -> None:
-        """One page that needs no network."""
+        """Writes one page that needs no network."""
         write_text(as_path("path", path), render_page(self.to_dict(), self._comparison))
 
     def save_csv(self, path: str | os.PathLike[str]) -> None:
-        """A row for each layer, with msprobe's metrics under its names."""
-        text = io.StringIO()
-        rows = [list(self._layers[0]), *(layer.values() for layer in self._layers)] if self._layers else []
+        """Writes a row for each layer, with msprobe's metrics under its names."""
+        text, layers = io.StringIO(), self._explanation.layers
+        rows = [list(layers[0]), *(layer.values() for layer in layers)] if layers else []
         csv.writer(text).writerows(map(_cell, row) for row in rows)
         write_text(as_path("path", path), text.getvalue())
 
     def _headline(self) -> str:
-        verdict, task = self._comparison.verdict, self._comparison.task
-        if not verdict.passed:
+        verdict, runner = self._comparison.verdict, self._comparison.runner
+        if verdict.faults:
             return f"FAIL: {verdict.faults[0]}"
-        if verdict.proves_nothing:
-            return f"PASS, but it proves little: {verdict.proves_nothing}. Compare on real data."
-        results = {"detection": "boxes", "segmentation": "masks", "classification": "classes"}
-        extent = f", as far as {stops[0]}" if (stops := self._comparison.judge.model.stops_before) else ""
-        return f"PASS: the {results[task.name] if task else 'outputs'} match onnxruntime's{extent}"
+        if verdict.doubts:
+            return f"INCONCLUSIVE: {verdict.doubts[0]}"
+        results = " and ".join(dict.fromkeys(task.results for task in self._comparison.decoding.tasks))
+        matches = "matches" if results == "text" else "match"
+        headline = f"PASS: the {results or 'raw values'} {matches} onnxruntime's"
+        if runner.settings.reference is not None:
+            headline += f" on {runner.reference.model.label}"
+        if saturating := self._explanation.saturating:
+            headline += f", although values leave float16's range and saturate in {counted(len(saturating), 'layer')}"
+        return headline
+
+    def _options(self) -> dict[str, Any]:
+        runner = self._comparison.runner
+        settings = runner.settings
+        return {
+            **vars(settings.options),
+            **asdict(settings.preprocessing),
+            **asdict(settings.thresholds),
+            "soc": runner.chip.name,
+            "precision": runner.precision,
+            "keep_dtype": read_keep_list(settings.options.keep_dtype),
+            "task": settings.task,
+            "tolerance": self._comparison.standard.tolerance,
+            "decoder": settings.decoder and settings.decoder.label,
+            "reference": None if settings.reference is None else runner.reference.model.label,
+        }
 
 
-def report_on(comparison: Comparison, with_msprobe: bool = True) -> Report:
-    """msprobe's metrics take as long as all the rest, and the terminal does not show them."""
-    layers, judge = comparison.layers(with_msprobe), comparison.judge
-    if comparison.verdict.passed:
-        return Report(comparison, layers, None)
-    outputs = list(judge.module.routine.outputs)
-    return Report(comparison, layers, first_to_go_wrong(judge.model, layers, outputs, comparison.standard.rounding))
+def _sample_row(sample: JudgedSample) -> dict[str, Any]:
+    return {
+        "name": sample.outcome.name,
+        "status": sample.verdict.status,
+        "passed": not sample.verdict.faults,
+        "error": max(difference.channel_error for difference in sample.outcome.own.values()),
+        "summary": sample.verdict.summary,
+        "faults": sample.verdict.faults,
+    }
 
 
 def _plain(item: Any) -> Any:

@@ -1,12 +1,14 @@
 """Finds a small set of nodes to keep in float32, so that a comparison passes."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
-from onnx2cann.compiler.compare.comparison import Comparison
-from onnx2cann.compiler.compare.judge import Judge
+from onnx2cann.compiler.compare.comparison import Comparison, run_comparison
+from onnx2cann.compiler.compare.explain.explanation import explain
+from onnx2cann.compiler.compare.run.runner import Runner
+from onnx2cann.compiler.data.sets import Inputs
 from onnx2cann.compiler.keep_list import read_keep_list
-from onnx2cann.compiler.pipeline import import_graphs, lower_graphs
 
 Group = tuple[str, ...]  # the ONNX nodes of one fused layer
 _MOST_TRIALS = 60  # of removing layers from a set that passes
@@ -20,39 +22,40 @@ class Tuning:
     comparison: Comparison  # with that set, or with everything kept
 
 
-def tune(start: Comparison, on_trial: Callable[[int, bool], None]) -> Tuning:
+def tune(
+    runner: Runner, inputs: Inputs | None, executor: Executor | None, on_trial: Callable[[int, bool], None]
+) -> Tuning:
     """Keeps ever more of the layers with the largest own errors until it passes, then drops those that it can."""
-    model, given = start.judge.model, read_keep_list(start.options.keep_dtype)
-    graphs = import_graphs(model, start.options)
+    start, settings, graphs = run_comparison(runner, inputs, executor), runner.settings, runner.graphs
+    given = read_keep_list(settings.options.keep_dtype)
     everything = list(dict.fromkeys(node.origins for node in graphs[0].nodes))
-    if start.verdict.passed:
+    if not start.verdict.faults:
         return Tuning(given, 0, len(everything), start)
 
     def lines(groups: Sequence[Group]) -> list[str]:
         return [*given, *(node for group in groups for node in group)]
 
     def trial(groups: Sequence[Group]) -> Comparison:
-        options = replace(start.options, keep_dtype=lines(groups))
-        judge = Judge(model, lower_graphs(graphs, options))
-        judge.standard, judge.oracle = start.judge.standard, start.judge.oracle
-        comparison = replace(start, judge=judge, options=options)
-        on_trial(len(groups), comparison.verdict.passed)
+        options = replace(settings.options, keep_dtype=lines(groups))
+        other = runner.with_options(options)
+        comparison = run_comparison(other, inputs, executor, standard=start.standard)
+        on_trial(len(groups), not comparison.verdict.faults)
         return comparison
 
     best = trial(everything)
-    if not best.verdict.passed:
+    if best.verdict.faults:
         return Tuning(None, len(everything), len(everything), best)
-    own_errors = {tuple(layer["nodes"]): layer["own_error"] for layer in start.layers()}
+    own_errors = {tuple(layer["nodes"]): layer["own_error"] for layer in explain(start, with_msprobe=False).layers}
     kept = ranked = sorted(everything, key=lambda group: -own_errors.get(group, 0))
     for count in (2**power for power in range(len(ranked).bit_length())):
-        if (result := trial(ranked[:count])).verdict.passed:
+        if not (result := trial(ranked[:count])).verdict.faults:
             kept, best = ranked[:count], result
             break
     size, trials = len(kept) // 2, 0
     while size:  # drops runs of layers, the least suspect first, in ever shorter runs
         for end in range(len(kept), 0, -size):
             fewer = kept[: max(end - size, 0)] + kept[end:]
-            if fewer and (trials := trials + 1) <= _MOST_TRIALS and (result := trial(fewer)).verdict.passed:
+            if fewer and (trials := trials + 1) <= _MOST_TRIALS and not (result := trial(fewer)).verdict.faults:
                 kept, best = fewer, result
         size //= 2
 

@@ -12,12 +12,13 @@ from onnx2cann.compiler.arguments import as_path
 from onnx2cann.compiler.data.arrays import fitted, read_numpy, read_raw
 from onnx2cann.compiler.data.images import IMAGE_SUFFIXES, Preprocessing, picture_to_input, read_picture
 from onnx2cann.compiler.data.volumes import VOLUME_SUFFIXES, read_volume
-from onnx2cann.compiler.limits import require_memory
-from onnx2cann.compiler.module import Module
+from onnx2cann.compiler.limits import require_bytes
+from onnx2cann.compiler.module import InputTypes
 from onnx2cann.compiler.run.feeds import converted
 from onnx2cann.errors import Error, did_you_mean
 from onnx2cann.lowering.ir.dtypes import FLOATS, U8
-from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.lowering.ir.sizes import static
+from onnx2cann.lowering.ir.tensor import Array, TensorType
 
 Source = str | os.PathLike[str] | npt.ArrayLike  # a file, or the data itself
 SUFFIXES = (".npy", ".npz", ".bin", *IMAGE_SUFFIXES, *VOLUME_SUFFIXES)
@@ -28,15 +29,16 @@ class Sample:
     name: str
     feeds: dict[str, Array]
     picture: Array | None = None  # as the model sees it, before normalisation
+    coverage: float = 1.0  # the share of a volume that the input holds
 
     @property
     def stem(self) -> str:
         return Path(self.name.removesuffix(".gz")).stem
 
 
-def assign_files(module: Module, arguments: Sequence[str]) -> dict[str, Path]:
+def assign_files(input_types: InputTypes, arguments: Sequence[str]) -> dict[str, Path]:
     """Returns the file of each input, from `[NAME=]PATH` arguments. Bare paths go to the other inputs, in order."""
-    names = list(module.routine.inputs)
+    names = list(input_types[0])
     files: dict[str, Path] = {}
     unnamed = []
     for argument in arguments:
@@ -57,12 +59,11 @@ def assign_files(module: Module, arguments: Sequence[str]) -> dict[str, Path]:
     return files | dict(zip(free, unnamed))
 
 
-def read_sample(module: Module, sources: Mapping[str, Source], preprocessing: Preprocessing) -> Sample:
+def read_sample(input_types: InputTypes, sources: Mapping[str, Source], preprocessing: Preprocessing) -> Sample:
     """Reads the source of each input. A .npz file may also hold the inputs that `sources` leaves out."""
-    require_memory(module.variants[0])
-    inputs = module.routine.inputs
+    inputs = _first_types(input_types)
     feeds: dict[str, Array] = {}
-    sample_name, picture = "", None
+    sample_name, picture, coverage = "", None, 1.0
     for name, source in sources.items():
         if name not in inputs:
             raise Error(f"the model has no input '{name}'", did_you_mean(name, inputs))
@@ -71,13 +72,14 @@ def read_sample(module: Module, sources: Mapping[str, Source], preprocessing: Pr
             continue
         path = as_path(f"the input '{name}'", source)
         sample_name = sample_name or path.name
-        types = {key: [variant.routine.inputs[key].type for variant in module.variants] for key in inputs}
+        types = {key: [shapes[key] for shapes in input_types] for key in inputs}
         suffix = path.suffix.lower()
         if suffix in IMAGE_SUFFIXES:
-            picture = read_picture(path, inputs[name].type, preprocessing)
-            arrays = {name: picture_to_input(picture, inputs[name].type, preprocessing)}
+            picture = read_picture(path, inputs[name], preprocessing)
+            arrays = {name: picture_to_input(picture, inputs[name], preprocessing)}
         elif path.name.lower().endswith(VOLUME_SUFFIXES):
-            arrays = {name: read_volume(path, inputs[name].type, preprocessing)}
+            volume, coverage = read_volume(path, inputs[name], preprocessing)
+            arrays = {name: volume}
         elif suffix == ".bin":
             arrays = {name: read_raw(path, types[name])}
         elif suffix in (".npy", ".npz"):
@@ -87,7 +89,12 @@ def read_sample(module: Module, sources: Mapping[str, Source], preprocessing: Pr
             raise Error(f"{path} {_why_unreadable(path)}", "give a .npy, .npz or raw .bin file, or a picture")
         for key, array in arrays.items():
             feeds[key] = converted(key, fitted(path, array, types[key]), inputs[key].dtype, f" in {path}")
-    return Sample(sample_name or "the given arrays", feeds, picture)
+    return Sample(sample_name or "the given arrays", feeds, picture, coverage)
+
+
+def _first_types(input_types: InputTypes) -> Mapping[str, TensorType]:
+    require_bytes(sum(static(type.nbytes) for type in input_types[0].values()))
+    return input_types[0]
 
 
 def _why_unreadable(path: Path) -> str:
@@ -108,12 +115,11 @@ def _inputs_among(path: Path, arrays: dict[str, Array], name: str, others: list[
     raise Error(f"{path} holds {list(arrays)}, but no '{name}'", "name its arrays after the model's inputs")
 
 
-def random_sample(module: Module, seed: int = 0) -> Sample:
+def random_sample(input_types: InputTypes, seed: int = 0) -> Sample:
     """Draws floats in [0, 1), bytes over their range, and 0 or 1 for other integers, which may be indices."""
-    require_memory(module.variants[0])
     rng = np.random.default_rng(seed)
     feeds = {}
-    for name, x in module.routine.inputs.items():
+    for name, x in _first_types(input_types).items():
         if x.dtype in FLOATS:
             data: Array = rng.random(x.static_shape, np.float32)
         else:

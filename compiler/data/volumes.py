@@ -12,8 +12,8 @@ from onnx2cann.lowering.ir.tensor import Array, TensorType
 VOLUME_SUFFIXES = (".nii", ".nii.gz")
 
 
-def read_volume(path: Path, type: TensorType, preprocessing: Preprocessing) -> Array:
-    """Reads a volume, whose fourth axis, if any, is the channels. Cropping or zero-padding keeps its voxel spacing."""
+def read_volume(path: Path, type: TensorType, preprocessing: Preprocessing) -> tuple[Array, float]:
+    """Returns the input, cropped or zero-padded, and the share of the volume that it holds. Channels come fourth."""
     try:
         import nibabel
     except ImportError:
@@ -29,10 +29,11 @@ def read_volume(path: Path, type: TensorType, preprocessing: Preprocessing) -> A
     if len(shape) != 5 or voxels.ndim != 4 or voxels.shape[-1] != shape[1]:
         cause = f"{path} is a volume of {list(voxels.shape)}, which an input of {type} cannot take"
         raise Error(cause, "give a volume with that many channels, or a .npy file")
+    coverage = float(np.prod(np.minimum(shape[2:], voxels.shape[:3]) / voxels.shape[:3]))
     for axis, length in enumerate(shape[2:]):
         voxels = _cropped_or_padded(voxels, axis, length)
     channels_first = np.moveaxis(preprocessing.normalised(voxels, default_scale=1), -1, 0)
-    return np.broadcast_to(channels_first, shape)
+    return np.broadcast_to(channels_first, shape), coverage
 
 
 def _cropped_or_padded(voxels: Array, axis: int, length: int) -> Array:

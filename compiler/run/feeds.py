@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 
 from onnx2cann.compiler.limits import require_memory
-from onnx2cann.compiler.module import Module, Variant
+from onnx2cann.compiler.module import InputTypes, Module, Variant
 from onnx2cann.errors import Error, did_you_mean
 from onnx2cann.lowering.ir.dtypes import BF16, FLOATS, DType
 from onnx2cann.lowering.ir.tensor import Array, Shape
@@ -14,27 +14,32 @@ from onnx2cann.lowering.ir.tensor import Array, Shape
 
 def match_feeds(module: Module, inputs: Mapping[str, npt.ArrayLike]) -> tuple[Variant, dict[str, Array]]:
     """Returns the variant that the inputs' shapes select, and the inputs in the model's types."""
-    wanted = module.routine.inputs
+    index, feeds = fit_feeds(module.input_types, inputs)
+    require_memory(module.variants[index])
+    return module.variants[index], feeds
+
+
+def fit_feeds(input_types: InputTypes, inputs: Mapping[str, npt.ArrayLike]) -> tuple[int, dict[str, Array]]:
+    """Returns which set of shapes the inputs have, and the inputs in the model's types."""
+    wanted = input_types[0]
     if not isinstance(inputs, Mapping):
         raise Error("the inputs must be given by name", f"pass a dictionary with the keys {list(wanted)}")
     for name in inputs:
         if name not in wanted:
             raise Error(f"the model has no input '{name}'", did_you_mean(name, wanted))
-    for name, tensor in wanted.items():
+    for name, type in wanted.items():
         if name not in inputs:
-            raise Error(f"the input '{name}' is missing", f"give it as {tensor.type}")
-    feeds = {name: converted(name, inputs[name], tensor.dtype) for name, tensor in wanted.items()}
+            raise Error(f"the input '{name}' is missing", f"give it as {type}")
+    feeds = {name: converted(name, inputs[name], type.dtype) for name, type in wanted.items()}
     given = {name: array.shape for name, array in feeds.items()}
-    offered = [{name: x.static_shape for name, x in variant.routine.inputs.items()} for variant in module.variants]
+    offered = [{name: type.static_shape for name, type in types.items()} for types in input_types]
     if given not in offered:
         raise Error(
             f"the inputs have the shapes {shapes_text(given)}",
             "give inputs of such a shape, or compile for theirs with --input-shape",
             [f"the program takes {shapes_text(shapes)}" for shapes in offered],
         )
-    variant = module.variants[offered.index(given)]
-    require_memory(variant)
-    return variant, feeds
+    return offered.index(given), feeds
 
 
 def shapes_text(shapes: Mapping[str, Shape]) -> str:

@@ -29,7 +29,6 @@ _LOOKALIKES = {
 class ModelFile:
     proto: onnx.ModelProto  # external weights are not loaded into it
     path: Path | None
-    stops_before: tuple[str, ...] = ()  # the nodes at which it was cut for onnxruntime
 
     @property
     def label(self) -> str:

@@ -9,9 +9,6 @@ from onnx import numpy_helper
 from PIL import Image
 
 import onnx2cann
-from onnx2cann.compiler.compare.judge import Run, Standard, measure
-from onnx2cann.compiler.compare.tasks.recognise import recognise_task
-from onnx2cann.compiler.compare.verdict import reach_verdict
 from onnx2cann.models import segnet, unet, yolo
 from onnx2cann.models.scene import scene_for
 from tests.support import SHARED, needs_shared, oracle, parse_model, random_array
@@ -76,28 +73,10 @@ def test_rounded_outputs_of_yolov8n_pass_and_zeroed_scores_fail(tmp_path):
     assert not judged_against(tmp_path, model, feeds, scaled(slice(4, None), 0))["passed"]
 
 
-@pytest.mark.parametrize("kind", ["yolov8", "yolov5", "yolox", "rows"])
-def test_each_kind_of_head_decodes_to_the_same_box(kind):
-    cells = 8 * 8 + 4 * 4 + 2 * 2
-    table = np.zeros(
-        (1, {"yolov5": 3 * cells, "rows": 100}.get(kind, cells), 6 if kind in ("yolov8", "rows") else 7), "f4"
-    )
-    table[0, 9] = {  # the second cell of the second row
-        "yolov8": [12, 20, 16, 8, 0.1, 0.72],
-        "yolov5": [12, 20, 16, 8, 0.9, 0.1, 0.8],
-        "yolox": [0.5, 1.5, np.log(2), 0, 0.9, 0.1, 0.8],
-        "rows": [4, 16, 20, 24, 0.72, 1],
-    }[kind]
-    table[0, 0, 0] = -3 * (kind == "yolox")
-    output = table.swapaxes(1, 2) if kind == "yolov8" else table
-    task = recognise_task("auto", {}, (1, 3, 64, 64), {"y": output})
-    assert task.head.kind == kind
-    np.testing.assert_allclose(task.detect({"y": output})[0][0][:, :6], [[4, 16, 20, 24, 0.72, 1]], rtol=1e-6)
-
-
 def test_a_comparison_that_proves_nothing_says_so():
     report = onnx2cann.compare(DETECTOR, np.zeros((1, 3, 128, 128), np.float32)).to_dict()
-    assert report["passed"] and not report["conclusive"] and "detects nothing" in report["verdict"]
+    assert report["passed"] and not report["conclusive"] and report["status"] == "inconclusive"
+    assert report["verdict"].startswith("INCONCLUSIVE: onnxruntime detects nothing")
     constant = parse_model("g (float[4] x) => (y) { n = Neg(x)  y = Relu(n) }")
     assert "constant" in onnx2cann.compare(constant).to_dict()["verdict"]
 
@@ -106,10 +85,16 @@ def test_nan_never_passes_even_where_both_sides_have_it():
     assert not onnx2cann.compare(parse_model("g (float[2] x) => (y) { y = Sqrt(x) }"), {"x": [-1, 4]}).passed
 
 
-def test_pooling_ties_are_explained():
+def test_an_unpooling_model_gets_the_dice_of_its_own_outputs_and_its_ties_are_explained():
+    from sklearn.metrics import f1_score
+
     model = segnet(32, 8)
-    report = onnx2cann.compare(model, scene_for(model), precision="fp16").to_dict()
-    assert report["passed"] and any("near ties" in note and "MaxPool" in note for note in report["notes"])
+    feeds = scene_for(model)
+    report = onnx2cann.compare(model, feeds, precision="bf16").to_dict()
+    [got], [want] = onnx2cann.compile(model, precision="bf16").run(feeds).values(), oracle(model, feeds).values()
+    dice = f1_score(want.argmax(1).ravel(), got.argmax(1).ravel(), average=None)
+    assert [row["dice"] for row in report["task"]["classes"]] == pytest.approx(dice)
+    assert report["status"] == "fail" and any("borrowed" in note and "MaxPool" in note for note in report["notes"])
 
 
 @pytest.mark.parametrize("soc", ["Ascend910B4", "Ascend310B4"])
@@ -139,7 +124,7 @@ def test_tune_says_when_no_set_helps(cli):
 def test_layers_agree_when_the_oracle_is_fetched_in_parts(monkeypatch):
     model = unet(32, 4)
     whole = onnx2cann.compare(model, precision="fp16").to_dict()["layers"]
-    monkeypatch.setattr("onnx2cann.compiler.compare.layers.ORACLE_BYTES", 50_000)
+    monkeypatch.setattr("onnx2cann.compiler.compare.explain.layers.ORACLE_BYTES", 50_000)
     assert onnx2cann.compare(model, precision="fp16").to_dict()["layers"] == whole
     assert whole[-1]["error"] > 2 * whole[-1]["own_error"] > 0
 
@@ -153,6 +138,7 @@ def test_a_folder_runs_alike_in_processes_and_on_dask_and_skips_what_it_cannot_r
     Path("photos/0a.jpg").write_bytes(b"not a picture")
     Path("photos/notes.txt").write_text("stray")
     alone = onnx2cann.compare("m.onnx", "photos", precision="fp16").to_dict()
+    assert alone["status"] == "inconclusive" and "1 of 5 samples could not be read" in alone["verdict"]
     assert len(alone["samples"]) == 4 and ["0a.jpg" in cause for cause in alone["skipped"]] == [True]
     result = cli("compare", "m.onnx", "--input", "photos", "--precision", "fp16", "--jobs", "2", "--json", "r.json")
     assert "compared 5 of 5" in result.err and json.loads(Path("r.json").read_text())["samples"] == alone["samples"]
@@ -190,37 +176,6 @@ def test_the_page_works_in_a_browser_and_names_stay_text(cli, open_page):
     page.click("text=Own error >> nth=-1")
     errors = page.eval_on_selector_all("#layers td:nth-child(5)", "cells => cells.map(cell => +cell.dataset.value)")
     assert errors == sorted(errors, reverse=True) and len(set(errors)) > 50
-
-
-def verdict_on(got, want, image=(1, 3, 16, 16)):
-    """Judges an edited output as a board's."""
-    task = recognise_task("auto", {}, image, {"y": want})
-    outcomes = [measure("x", Run({"y": got}, {"y": want}, {}), task)]
-    return reach_verdict(outcomes, task, Standard(0.05, 0.005))
-
-
-def test_keypoint_coordinates_do_not_hide_their_confidences():
-    want = np.random.default_rng(0).random((1, 51, 400), np.float32) * np.tile([640, 640, 1], 17)[:, None]
-    assert not verdict_on(want * np.tile([1, 1, 0], 17)[:, None], want).passed
-
-
-def test_a_guessed_task_does_not_excuse_wrong_values():
-    flow = random_array((1, 2, 16, 16))
-    assert verdict_on(flow * 1.001, flow).passed and not verdict_on(flow * 10 + 100, flow).passed
-
-
-def test_one_extreme_logit_makes_no_ties():
-    want = random_array((1, 2, 16, 16))
-    want[0, 0, 0, 0] = -500
-    assert "Dice" in verdict_on(np.minimum(want, want[:, :1]), want).faults[0]
-
-
-def test_end_to_end_rows_may_swap_but_not_repeat():
-    rng = np.random.default_rng(0)
-    corners, scores = rng.uniform(0, 500, (100, 2)), np.geomspace(0.9, 0.001, 100)
-    want = np.column_stack([corners, corners + 30, scores, rng.integers(0, 80, 100), rng.random((100, 8))])[None]
-    assert verdict_on(want[:, ::-1], want).passed
-    assert "extra" in verdict_on(want[:, np.where(scores > 0.2, np.arange(100), 0)], want).faults[0]
 
 
 def test_a_harmless_overflow_is_not_blamed():

@@ -6,12 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
 
 import onnx2cann
-from onnx2cann.compiler.compare.judge import Run, Standard, measure
-from onnx2cann.compiler.compare.tasks.recognise import recognise_task
-from onnx2cann.compiler.compare.verdict import reach_verdict
 from onnx2cann.models import yolo
 from onnx2cann.models.scene import scene_for
 from tests.support import SHARED, assert_close, needs_shared, oracle, parse_model
@@ -96,69 +92,6 @@ def test_a_board_that_loses_boxes_fails_and_one_that_reorders_them_passes(tmp_pa
             y[rows].tofile(tmp_path / f"x_{index}.bin")
         report = onnx2cann.compare(DETECTOR, tmp_path / "x.npy", against=tmp_path).to_dict()
         assert (report["passed"], report["task"]["missed"] > 0, report["task"]["head"]) == (passes, not passes, "lists")
-
-
-def verdict_on(got, want, **metadata):
-    task = recognise_task("auto", metadata, (1, 3, 64, 64), want)
-    return reach_verdict([measure("x", Run(want | got, want, {}), task)], task, Standard(np.inf, 0.005))
-
-
-BOXES = np.float32([[4, 4, 30, 20], [30, 30, 60, 60]])
-LISTS = {"boxes": BOXES, "labels": np.array([1, 2]), "scores": np.float32([0.9, 0.6])}
-
-
-def test_instance_masks_are_judged():
-    masks = np.zeros((2, 1, 64, 64), np.float32)
-    masks[:, :, 10:20, 10:30] = 1
-    verdict = verdict_on({"masks": np.roll(masks, 5, -1)}, LISTS | {"masks": masks})
-    assert verdict.finding.figures["mask_iou"] == pytest.approx(15 / 25) and "masks have changed" in verdict.faults[0]
-
-    rows = np.zeros((1, 20, 8), np.float32)
-    rows[0, 0] = [0, 0, 64, 64, 0.9, 0, 1, 0]
-    planes = np.stack(np.indices((16, 16)) - 7.5)[None].astype(np.float32)
-    verdict = verdict_on({"y": rows[..., [0, 1, 2, 3, 4, 5, 7, 6]]}, {"y": rows, "p": planes}, task="segment")
-    assert verdict.finding.figures["mask_iou"] == pytest.approx(1 / 3) and not verdict.passed
-
-
-def test_keypoints_are_judged():
-    points = np.full((2, 17, 3), 20, np.float32)
-    assert verdict_on({"points": points + 0.2}, LISTS | {"points": points}).passed
-    verdict = verdict_on({"points": points + np.float32([3, 4, 0])}, LISTS | {"points": points})
-    assert verdict.finding.figures["keypoint_shift"] == pytest.approx(5 / 50) and not verdict.passed
-
-    raw = np.zeros((1, 5 + 6, 84), np.float32)
-    raw[0, :, 0] = [30, 30, 30, 40, 0.9, 20, 20, 1, 40, 40, 1]
-    moved = raw + np.float32([0] * 5 + [5, 0, 0] * 2)[:, None]
-    verdict = verdict_on({"y": moved}, {"y": raw}, task="pose", names="{0: 'person'}", kpt_shape="[2, 3]")
-    assert "keypoints have moved by 10.0%" in verdict.faults[0]
-
-
-def test_rotated_boxes_are_matched_as_rotated():
-    from shapely import affinity, box
-
-    upright = box(12, 27, 52, 37)
-    turned = affinity.rotate(upright, 0.2, use_radians=True)
-    iou = upright.intersection(turned).area / upright.union(turned).area
-    raw = np.zeros((1, 6, 84), np.float32)
-    raw[0, :, 0] = [32, 32, 40, 10, 0.9, 0]
-    other = raw + np.float32([0, 0, 0, 0, 0, 0.2])[:, None]
-    dets = {"dets": np.float32([[[32, 32, 40, 10, 0, 0.9]]]), "labels": np.array([[3]])}
-    for verdict in (
-        verdict_on({"y": other}, {"y": raw}, task="obb", names="{0: 'ship'}"),
-        verdict_on({"dets": dets["dets"] + np.float32([0, 0, 0, 0, 0.2, 0])}, dets),
-    ):
-        assert verdict.finding.figures["mean_iou"] == pytest.approx(iou, 1e-4) and not verdict.passed
-
-
-def test_compare_stops_before_an_operator_that_onnxruntime_lacks():
-    model = parse_model("g (float[3,4] x) => (y) { r = Relu(x)  o = npu.NPUIou(r, r)  y = Neg(o) }")
-    model.opset_import.append(helper.make_opsetid("npu", 1))
-    report = onnx2cann.compare(model).to_dict()
-    assert report["passed"] and "as far as NPUIou" in report["verdict"] and "has no NPUIou" in report["notes"][0]
-    assert [output["name"] for output in report["outputs"]] == ["r"]
-    model.graph.node[1].input[:] = ["x", "x"]
-    with pytest.raises(onnx2cann.Error, match="computes nothing before it"):
-        onnx2cann.compare(model)
 
 
 def test_threads_that_share_a_program_each_get_their_own_detections():

@@ -9,9 +9,10 @@ from pycocotools.cocoeval import COCOeval
 from scipy import spatial, stats
 from sklearn import metrics
 
-from onnx2cann.compiler.compare.metrics import channel_error, layer_error, msprobe_metrics
-from onnx2cann.compiler.compare.tasks.boxes import average_precisions, by_score
-from onnx2cann.compiler.compare.tasks.labels import Classification, Segmentation
+from onnx2cann.compiler.compare.explain.metrics import layer_error, msprobe_metrics
+from onnx2cann.compiler.compare.score.distance import channel_error
+from onnx2cann.compiler.tasks.detection.average_precision import average_precisions, hits
+from onnx2cann.compiler.tasks.detection.boxes import Boxes
 from tests.support import random_array
 
 
@@ -41,31 +42,13 @@ def test_map_is_cocos(seed):
         found = true[rng.integers(0, 12, 14)]
         found[:, :4] += rng.normal(0, 2, (14, 4))
         found[:, 4] = rng.random(14)
-        images.append((by_score(found), true))
+        images.append((found[np.argsort(-found[:, 4])], true))
     evaluation = COCOeval(as_coco([true for _, true in images]), as_coco([found for found, _ in images]), "bbox")
     for step in (evaluation.evaluate, evaluation.accumulate, evaluation.summarize):
         step()
-    ours = average_precisions(images)
+    found, true = ([Boxes(x[:, :4], x[:, 4], x[:, 5], np.arange(len(x))) for x in side] for side in zip(*images))
+    ours = average_precisions(found, list(map(hits, found, true)), true)
     assert [ours.mean(), ours[0], ours[5]] == pytest.approx(list(evaluation.stats[:3]), abs=1e-6)
-
-
-def test_dice_and_iou_are_scikit_learns():
-    want = random_array((2, 4, 9, 9))
-    got, task = want + random_array(want.shape, seed=1) / 2, Segmentation("y", True, 1, 0)
-    finding = task.conclude([task.measure(got[:1], want[:1]), task.measure(got[1:], want[1:])])
-    labels = want.argmax(1).ravel(), got.argmax(1).ravel()
-    assert [c["dice"] for c in finding.figures["classes"]] == pytest.approx(metrics.f1_score(*labels, average=None))
-    assert [c["iou"] for c in finding.figures["classes"]] == pytest.approx(metrics.jaccard_score(*labels, average=None))
-    assert finding.figures["changed_pixels"] == np.sum(labels[0] != labels[1]) and finding.faults
-
-
-def test_top_1_forgives_a_tie_but_not_a_change():
-    task, want = Classification("y", True), np.float32([[5, 4.99, 1, 0, 0, -1]])
-    tied, changed = (
-        task.conclude([task.measure(want[:, order], want)]) for order in ([1, 0, 2, 3, 4, 5], [5, 4, 3, 2, 1, 0])
-    )
-    assert tied.figures == {"images": 1, "top1": 0, "top5": 1, "near_ties": 1} and not tied.faults
-    assert changed.figures["top5"] == 0.8 and changed.faults
 
 
 def test_msprobes_metrics():

@@ -1,0 +1,1 @@
+"""Looks for the cause of a difference. Nothing here changes a verdict."""

@@ -1,0 +1,1 @@
+"""The first stage: gets both sides' outputs for a sample."""

@@ -1,0 +1,80 @@
+"""Reads what a board wrote: output files under ais_bench's names, or the emitted runner's dump."""
+
+import re
+from collections.abc import Mapping
+from math import prod
+from pathlib import Path
+
+from onnx2cann.compiler.data.arrays import read_numpy, read_raw
+from onnx2cann.compiler.run.simulate.machine import Machine
+from onnx2cann.errors import Error
+from onnx2cann.lowering.ir.dtypes import BF16, F16, F32
+from onnx2cann.lowering.ir.sizes import always_equal, are_static, high, low
+from onnx2cann.lowering.ir.tensor import Array, TensorType
+from onnx2cann.lowering.routine import Call
+
+
+class Board:
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise Error(f"{folder} is not a folder", "give --against the folder that holds the board's files")
+        self.folder = folder.absolute()
+        # ais_bench writes into a subfolder named after the time, so the newest of those wins.
+        files = [*sorted(folder.glob("*/*")), *folder.glob("*")]
+        self._files = {path.stem: path for path in files if path.suffix.lower() in (".bin", ".npy")}
+        matches = ((re.match(r"(\d{4,})\.(\d+)\.", name), path) for name, path in self._files.items())
+        self._dump = {(int(match[1]), int(match[2])): path for match, path in matches if match}
+
+    @property
+    def has_dump(self) -> bool:
+        return bool(self._dump)
+
+    def has_outputs(self, sample: str) -> bool:
+        return f"{sample}_0" in self._files
+
+    def outputs(self, sample: str, types: Mapping[str, TensorType]) -> dict[str, Array]:
+        outputs = {}
+        for index, (name, type) in enumerate(types.items()):
+            if (path := self._files.get(stem := f"{sample}_{index}")) is None:
+                cause = f"{self.folder} has no {stem}.bin or {stem}.npy for the output '{name}'"
+                raise Error(cause, "give the same input files that the board was given")
+            outputs[name] = _read(path, type)
+        return outputs
+
+    def stand_in(self, machine: Machine, number: int, call: Call) -> None:
+        """Gives the machine the results of a call from the dump."""
+        if not call.op.outputs:
+            machine.execute(call)
+        for index, tensor in enumerate(call.op.outputs):
+            if (number, index) not in self._dump:
+                cause = f"the dump in {self.folder} lacks call {number}"
+                raise Error(cause, "give the options that the program was emitted with, and dump it again")
+            array = _read(path := self._dump[number, index], tensor.type)
+            if not machine.impose(call, tensor, array):
+                raise Error(f"{path} does not fit the calls before it", "dump one sample into an empty folder")
+
+
+def _read(path: Path, type: TensorType) -> Array:
+    """Reads an array of that type. A float32 one may come as float16, as ATC's --output_type writes it."""
+    if path.suffix.lower() == ".bin":
+        if not are_static(type.shape):
+            return read_raw(path, [_type_for_size(path, type)])
+        return read_raw(path, [type, TensorType(F16, type.shape)] if type.dtype == F32 else [type])
+    array = next(iter(read_numpy(path).values()))
+    array = array.view(BF16) if array.dtype == "V2" else array
+    in_bounds = array.ndim == len(type.shape) and all(
+        low(n) <= own <= high(n) for own, n in zip(array.shape, type.shape)
+    )
+    fits = in_bounds or always_equal(array.size, type.size)
+    if not fits or (array.dtype.kind not in "biuf" and array.dtype != BF16):
+        cause = f"{path} holds {array.dtype}{list(array.shape)}, where the program has {type}"
+        raise Error(cause, "give the options that the board's program was compiled with")
+    return array if in_bounds else array.reshape(type.static_shape)
+
+
+def _type_for_size(path: Path, type: TensorType) -> TensorType:
+    fixed = [length for length in type.shape if isinstance(length, int)]
+    if len(fixed) + 1 < len(type.shape):
+        raise Error(f"{path} cannot tell the lengths of {type}", "write the outputs as .npy")
+    rows = path.stat().st_size // max(prod(fixed) * type.dtype.itemsize, 1)
+    return TensorType(type.dtype, tuple(length if isinstance(length, int) else rows for length in type.shape))

@@ -1,0 +1,72 @@
+"""onnxruntime on the user's original model: the only place where it is used."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from onnx2cann.errors import Error
+from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.read.interface import declared_inputs
+from onnx2cann.passes.read.load import ModelFile
+
+ORACLE_VERSION: str = onnxruntime.__version__
+
+
+class OracleFailure(Error):
+    """onnxruntime cannot open or run a model."""
+
+
+class OracleLacksOperator(OracleFailure):
+    """The model is sound as far as anyone knows, but onnxruntime has no kernel for a part of it."""
+
+
+class Oracle:
+    """Computes the named tensors, which need not be outputs of the model."""
+
+    def __init__(self, model: ModelFile, names: Sequence[str]) -> None:
+        self._label, self._names = model.label, list(names)
+        self._input_types = {name: declared.dtype for name, declared in declared_inputs(model).items()}
+        self._placeholders = {  # onnxruntime insists on the inputs that --out-nodes cuts off
+            name: np.zeros([size if isinstance(size, int) else 1 for size in shape or ()], dtype)
+            for name, (dtype, shape) in declared_inputs(model).items()
+        }
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_cpu_mem_arena = False  # it would keep the largest run's memory
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the simulator runs next
+        if model.path:
+            folder = str(model.path.parent.absolute())
+            options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        present = {output.name for output in model.proto.graph.output}
+        added = [onnx.ValueInfoProto(name=name) for name in names if name not in present]
+        # Protobuf merges concatenated messages, which adds the outputs without copying the model.
+        content = model.proto.SerializeToString() + onnx.ModelProto(graph={"output": added}).SerializeToString()
+        try:
+            self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        except Exception as problem:  # its errors share no narrower base
+            raise self._failure("open", problem) from None
+
+    def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
+        options = onnxruntime.RunOptions()
+        options.only_execute_path_to_fetches = True
+        with np.errstate(over="ignore"):
+            dense = self._placeholders | {
+                name: np.asarray(x, self._input_types[name], "C") for name, x in feeds.items()
+            }
+        try:
+            arrays = self._session.run(self._names, dense, options)
+        except Exception as problem:
+            raise self._failure("run", problem) from None
+        return dict(zip(self._names, arrays))
+
+    def _failure(self, action: str, problem: Exception) -> Error:
+        reason = " ".join(str(problem).split())
+        lacks_operator = "NOT_IMPLEMENTED" in reason or "is not a registered function/op" in reason
+        return (OracleLacksOperator if lacks_operator else OracleFailure)(
+            f"onnxruntime cannot {action} {self._label}, so there is nothing to compare with",
+            "give a float32 export of the model with --reference; `onnx2cann run` needs no onnxruntime",
+            [reason],
+        )

@@ -1,0 +1,184 @@
+"""Gets both sides' outputs for a sample: the simulator's or a board's, and onnxruntime's."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from operator import index
+
+import numpy as np
+
+from onnx2cann.compiler.compare.run.board import Board
+from onnx2cann.compiler.compare.run.oracle import OracleFailure, OracleLacksOperator
+from onnx2cann.compiler.compare.run.reach import reach_of
+from onnx2cann.compiler.compare.run.reference import Reference
+from onnx2cann.compiler.compare.run.tail import Tail, tail_after
+from onnx2cann.compiler.compare.run.tie_breaks import BorrowedRun, TieBreak, find_tie_breaks, run_borrowing, tensors_of
+from onnx2cann.compiler.compare.settings import Settings
+from onnx2cann.compiler.data.sample import Sample, random_sample, read_sample
+from onnx2cann.compiler.data.sets import Sources
+from onnx2cann.compiler.emit.runner_files import NO_INPUT_STEM
+from onnx2cann.compiler.module import InputTypes, Module
+from onnx2cann.compiler.options import Options
+from onnx2cann.compiler.pipeline import import_graphs, lower_graphs
+from onnx2cann.compiler.run.feeds import fit_feeds, match_feeds
+from onnx2cann.compiler.run.simulate.machine import Machine, Simulator
+from onnx2cann.errors import Error
+from onnx2cann.lowering.ir.dtypes import widened
+from onnx2cann.lowering.ir.sizes import Dim
+from onnx2cann.lowering.ir.tensor import Array, TensorType
+from onnx2cann.lowering.routine import Call
+from onnx2cann.lowering.target.chips import find_chip
+from onnx2cann.passes.graph import Graph, Value
+from onnx2cann.passes.precision.modes import find_mode
+from onnx2cann.passes.read.load import ModelFile, load_model
+
+Arrays = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Run:
+    """Both sides' outputs for one sample, with half precision widened."""
+
+    inputs: Arrays
+    got: Arrays
+    want: Arrays
+
+
+class MissingOutputs(Error):
+    """A board has left no readable outputs for a sample."""
+
+
+class Runner:
+    """Holds a model ready on both sides. A board's output files need no lowering, and then there is no `module`."""
+
+    def __init__(self, model: ModelFile, settings: Settings) -> None:
+        self.model, self.settings = model, settings
+        self.chip, self.precision = find_chip(settings.options.soc), find_mode(settings.options.precision)
+        self.board = Board(settings.against) if settings.against else None
+        self.graphs = import_graphs(model, settings.options)
+        self.module: Module | None = None
+        self._simulator: Simulator | None = None
+        if self.board is None or self.board.has_dump:
+            self._use(lower_graphs(self.graphs, settings.options))
+        self.warnings: list[str] = self.module.warnings if self.module else []
+        self.input_types: InputTypes = [_types(graph.inputs) for graph in self.graphs]
+
+        original = model if settings.reference is None else load_model(settings.reference)
+        self.reference = Reference(original, list(self.graphs[0].inputs), list(self.graphs[0].outputs))
+        self.lacking = reach_of(original, list(self.reference.outputs.values())).lacking
+        self._can_run = not self.lacking or self._stop_where_the_oracle_does()
+        self._tails: list[Tail | None] = []
+
+    def with_options(self, options: Options) -> "Runner":
+        """Returns a runner for another lowering of the same graphs, which shares the oracle."""
+        other = copy.copy(self)
+        other.settings = replace(self.settings, options=options)
+        other._use(lower_graphs(self.graphs, options))
+        return other
+
+    def read(self, sources: Sources | None) -> Sample:
+        """Reads a sample, and checks it against the inputs. None stands for random data, or a board's zeros."""
+        if sources is not None:
+            sample = read_sample(self.input_types, sources, self.settings.preprocessing)
+            return replace(sample, feeds=fit_feeds(self.input_types, sample.feeds)[1])
+        sample = random_sample(self.input_types)
+        if self.board:
+            return Sample(NO_INPUT_STEM, {name: np.zeros_like(x) for name, x in sample.feeds.items()})
+        return sample
+
+    def run(self, sample: Sample) -> Run:
+        want = self.oracle_outputs(sample.feeds)
+        if not self._tails:
+            cut = {theirs: want[ours] for ours, theirs in self.reference.outputs.items()}
+            self._tails.append(tail_after(self.reference.model, cut))
+        return Run(sample.feeds, _widened(self._own_outputs(sample, want)), _widened(want))
+
+    def oracle_outputs(self, feeds: Arrays) -> Arrays:
+        if not self._can_run:
+            cause = f"onnxruntime has no {self.lacking[0]}, so there is nothing to compare with"
+            raise OracleLacksOperator(cause, "give the model that it was made from with --reference")
+        return self.reference.run(feeds)
+
+    @property
+    def tail(self) -> Tail | None:
+        """What --out-nodes has removed. It is known after the first run, which shows the types at the cut."""
+        return self._tails[0] if self._tails else None
+
+    def finished(self, run: Run) -> Run:
+        """Returns both sides' outputs after the removed tail."""
+        assert self.tail is not None
+        feeds, names = self.reference.own_feeds(run.inputs), self.reference.outputs
+        want = self.tail.finish({names[name]: y for name, y in run.want.items()}, feeds)
+        try:
+            got = self.tail.finish({names[name]: y for name, y in run.got.items()}, feeds)
+        except OracleFailure:  # the tail takes the oracle's outputs, so ours are at fault
+            got = {name: np.empty(0) for name in want}
+        return Run(run.inputs, _widened(got), _widened(want))
+
+    def tie_breaks(self, feeds: Arrays) -> dict[Call, TieBreak]:
+        if self.module is None or self.board or self.settings.reference is not None:
+            return {}
+        variant, _ = match_feeds(self.module, feeds)
+        return find_tie_breaks(self.model, variant.routine)
+
+    def run_borrowing(self, feeds: Arrays, margin: float) -> BorrowedRun | None:
+        """Runs the simulator with the oracle's indices at near ties. Returns None if there are no such ties."""
+        if self.module is None or not (tie_breaks := self.tie_breaks(feeds)):
+            return None
+        variant, _ = match_feeds(self.module, feeds)
+        oracle = self.reference.tensors(tensors_of(tie_breaks.values()), feeds)
+        borrowed = run_borrowing(variant, self.chip, feeds, tie_breaks, oracle, margin)
+        return BorrowedRun(_widened(borrowed.outputs), borrowed.counts) if borrowed.counts else None
+
+    def _use(self, module: Module) -> None:
+        self.module, self._simulator = module, Simulator(module)
+
+    def _stop_where_the_oracle_does(self) -> bool:
+        """Cuts the model before the operators that onnxruntime lacks. Returns whether anything is left to compare."""
+        if self.board or self.settings.reference is not None:
+            return False
+        outputs = reach_of(self.model, list(self.graphs[0].outputs)).outputs
+        if not outputs:
+            return False
+        options = replace(self.settings.options, out_nodes=outputs)
+        self.graphs = import_graphs(self.model, options)
+        self._use(lower_graphs(self.graphs, options))
+        self.input_types = [_types(graph.inputs) for graph in self.graphs]
+        self.reference = Reference(self.model, list(self.graphs[0].inputs), outputs)
+        return True
+
+    def _own_outputs(self, sample: Sample, want: Arrays) -> Arrays:
+        if self.board and (self.board.has_outputs(sample.stem) or not self.board.has_dump):
+            shapes, _ = fit_feeds(self.input_types, sample.feeds)
+            try:
+                return self.board.outputs(sample.stem, _output_types(self.graphs[shapes], want))
+            except Error as error:
+                raise MissingOutputs(error.cause, error.help) from None
+        assert self.module is not None and self._simulator is not None
+        variant, feeds = match_feeds(self.module, sample.feeds)
+        if self.board is None:
+            return self._simulator.run(variant, feeds)
+        machine = Machine(variant, self.chip)
+        machine.load(feeds)
+        for number, call in machine.outer_calls():
+            self.board.stand_in(machine, number, call)
+        return machine.outputs()
+
+
+def _widened(arrays: Mapping[str, Array]) -> Arrays:
+    return {name: widened(array) for name, array in arrays.items()}
+
+
+def _type(value: Value) -> TensorType | None:
+    if value.dtype is None or value.shape is None:
+        return None
+    return TensorType(value.dtype, tuple(n if isinstance(n, Dim) else index(n) for n in value.shape))
+
+
+def _types(values: Mapping[str, Value]) -> dict[str, TensorType]:
+    return {name: type for name, value in values.items() if (type := _type(value))}
+
+
+def _output_types(graph: Graph, want: Arrays) -> dict[str, TensorType]:
+    """Behind an operator that has no rule, an output is taken to be like the oracle's."""
+    return {name: _type(y) or TensorType(want[name].dtype, want[name].shape) for name, y in graph.outputs.items()}

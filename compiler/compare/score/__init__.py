@@ -1,0 +1,1 @@
+"""The last stage: measures each sample, and turns the measurements into a verdict."""

@@ -1,0 +1,99 @@
+"""Measures one sample."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from onnx2cann.compiler.compare.decode import Decoding
+from onnx2cann.compiler.compare.run.runner import Run
+from onnx2cann.compiler.compare.score.distance import channel_error, overall_error
+from onnx2cann.compiler.tasks.task import AnyTask
+from onnx2cann.lowering.ir.dtypes import F16_MAX
+from onnx2cann.lowering.ir.tensor import Array
+
+
+@dataclass(frozen=True)
+class RawDifference:
+    """How one output's values differ."""
+
+    channel_error: float
+    overall_error: float
+    not_finite: int
+    saturated: int  # values at the end of float16's range, where the oracle's lie beyond it
+    largest_saturated: float  # of the oracle's values at those places
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One sample's measurements. They are small, and can cross to another process."""
+
+    name: str
+    own: dict[str, RawDifference]  # by output of the program
+    finished: dict[str, RawDifference]  # by output of the removed tail
+    measurements: list[list[Any] | None]  # for each task, by image; None if the shapes do not let it judge
+    is_blank: bool = False  # whether the inputs are constant
+    is_constant: bool = False  # whether the oracle's outputs are
+    coverage: float = 1.0
+    large_inputs: tuple[str, ...] = ()  # those with values beyond float16's range
+    exact_when_borrowing: dict[str, int] = field(default_factory=dict)  # the indices that it takes, by node
+
+
+@dataclass(frozen=True)
+class Unjudged:
+    """A sample that could not be read, or for which the board has no outputs."""
+
+    cause: str
+    help: str
+    is_fault: bool
+    details: tuple[str, ...] = ()
+
+
+@np.errstate(all="ignore")
+def measure(name: str, run: Run, finished: Run | None, decoding: Decoding) -> Outcome:
+    """`finished` has the outputs of the removed tail, if the tasks read those."""
+    own = {key: _raw_difference(y, run.want[key]) for key, y in run.got.items()}
+    decoded = finished or run
+    after = {key: _raw_difference(y, decoded.want[key]) for key, y in decoded.got.items() if key not in own}
+    measurements = [_measure_task(task, decoded) for task in decoding.tasks]
+    for task, images in zip(decoding.tasks, measurements):
+        if images is not None and (error := task.raw_error(images)) is not None:
+            for key in task.decoder.outputs:
+                differences = own if key in own else after
+                differences[key] = replace(differences[key], channel_error=error, overall_error=error)
+    floats = {key: x for key, x in run.inputs.items() if x.dtype.kind == "f" and x.size}
+    return Outcome(
+        name,
+        own,
+        after,
+        measurements,
+        is_blank=bool(run.inputs) and all(map(_is_constant, run.inputs.values())),
+        is_constant=all(not y.size or _is_constant(y) for y in run.want.values()),
+        large_inputs=tuple(key for key, x in floats.items() if max(x.max(), -x.min()) > F16_MAX),
+    )
+
+
+def _measure_task(task: AnyTask, run: Run) -> list[Any] | None:
+    if not task.decoder.fits(run.got, run.want):
+        return None
+    ours, theirs = task.decoder.decode(run.got, run.inputs), task.decoder.decode(run.want, run.inputs)
+    if len(ours) != len(theirs) or not all(map(task.are_comparable, ours, theirs)):
+        return None
+    return list(map(task.measure, ours, theirs))
+
+
+def _is_constant(array: Array) -> bool:
+    return array.size > 1 and bool(array.min() == array.max())
+
+
+def _raw_difference(got: Array, want: Array) -> RawDifference:
+    not_finite = saturated = 0
+    largest = 0.0
+    if got.dtype.kind == "f" and got.size and not max(got.max(), -got.min()) < F16_MAX:
+        is_odd = np.isnan(got) | np.isinf(got)
+        if got.shape == want.shape:
+            is_odd &= got != want  # an infinity that the oracle has too is a result
+            lost = abs(want[(abs(got) == F16_MAX) & (abs(want) > F16_MAX + 16)])  # less than that is rounding
+            saturated, largest = lost.size, float(lost.max(initial=0))
+        not_finite = int(is_odd.sum())
+    return RawDifference(channel_error(got, want), overall_error(got, want), not_finite, saturated, largest)

@@ -1,0 +1,190 @@
+"""Turns the samples' measurements into a verdict."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Literal, NamedTuple
+
+from onnx2cann.compiler.compare.decode import Decoding
+from onnx2cann.compiler.compare.score.outcome import Outcome, RawDifference
+from onnx2cann.compiler.compare.score.standard import GUESS_TOLERANCE, Standard
+from onnx2cann.compiler.tasks.task import AnyTask, Finding
+from onnx2cann.compiler.tasks.words import counted, listed
+from onnx2cann.lowering.ir.dtypes import F16_MAX
+
+Status = Literal["pass", "fail", "inconclusive"]
+
+
+class OutputVerdict(NamedTuple):
+    name: str
+    error: float  # the largest of any channel
+    judged_by: str
+    is_raw: bool  # whether `error` is what it is judged by
+    passed: bool
+
+
+@dataclass
+class Verdict:
+    faults: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # what could not be judged
+    notes: list[str] = field(default_factory=list)
+    findings: list[Finding | None] = field(default_factory=list)  # for each task
+    outputs: list[OutputVerdict] = field(default_factory=list)
+
+    @property
+    def status(self) -> Status:
+        if self.faults:
+            return "fail"
+        return "inconclusive" if self.doubts else "pass"
+
+    @property
+    def summary(self) -> str:
+        return "; ".join(finding.summary for finding in self.findings if finding)
+
+    @property
+    def badness(self) -> tuple[bool, float]:
+        """Ranks samples, the worst highest."""
+        raw = max((output.error for output in self.outputs if output.is_raw), default=0)
+        total = raw + sum(finding.badness for finding in self.findings if finding)
+        return bool(self.faults), math.inf if math.isnan(total) else total
+
+
+def judge_sample(outcome: Outcome, decoding: Decoding, standard: Standard) -> Verdict:
+    """Finds the faults that stand on one sample alone."""
+    pairs = zip(decoding.tasks, outcome.measurements)
+    findings = [None if images is None else task.conclude_sample(images) for task, images in pairs]
+    return _verdict([outcome], findings, decoding, standard, checks_guess=False)
+
+
+def judge_samples(outcomes: Sequence[Outcome], decoding: Decoding, standard: Standard) -> Verdict:
+    """Judges the samples together. One that fails alone fails them all."""
+    findings: list[Finding | None] = []
+    for position, task in enumerate(decoding.tasks):
+        by_sample = [outcome.measurements[position] for outcome in outcomes]
+        images = [image for sample in by_sample for image in sample or ()]
+        findings.append(None if None in by_sample or not images else task.conclude(images))
+    verdict = _verdict(outcomes, findings, decoding, standard, checks_guess=True)
+
+    alone = [(outcome.name, judge_sample(outcome, decoding, standard)) for outcome in outcomes]
+    failing = [(name, own) for name, own in alone if own.faults]
+    if failing and not verdict.faults:
+        name, own = max(failing, key=lambda pair: pair[1].badness)
+        verdict.faults.append(f"on {name}, {own.faults[0]}")
+        failed_outputs = {output.name for output in own.outputs if not output.passed}
+        verdict.outputs = [output._replace(passed=output.name not in failed_outputs) for output in verdict.outputs]
+    verdict.notes += _notes(outcomes, verdict, decoding, standard)
+    return verdict
+
+
+def _verdict(
+    outcomes: Sequence[Outcome],
+    findings: list[Finding | None],
+    decoding: Decoding,
+    standard: Standard,
+    *,
+    checks_guess: bool,
+) -> Verdict:
+    verdict = Verdict(findings=findings)
+    judges = {name: (task, finding) for task, finding in zip(decoding.tasks, findings) for name in task.decoder.outputs}
+    tasks_pass = all(finding and not finding.faults for finding in findings)
+    task_faults = [fault for finding in findings if finding for fault in finding.faults]
+    raw_faults, gross_faults = [], []
+
+    for name in (*outcomes[0].own, *outcomes[0].finished):
+        is_own = name in outcomes[0].own
+        differences = [(outcome.own if is_own else outcome.finished)[name] for outcome in outcomes]
+        task, finding = judges.get(name, (None, None))
+        feeds_the_tail = is_own and name in decoding.cut
+        is_raw = (standard.is_exact and is_own) or not (task or feeds_the_tail)
+
+        gross = _gross_faults(name, differences, is_raw, lacks_shape=bool(task and finding is None))
+        off = []
+        if is_raw and not gross:
+            unexcused = [d for d, outcome in zip(differences, outcomes) if not (task and outcome.exact_when_borrowing)]
+            off = _raw_faults(name, unexcused, standard)
+        elif task and task.decoder.is_guess and checks_guess and not gross:
+            off = _guess_faults(name, differences, task)
+        gross_faults += gross
+        raw_faults += off
+
+        is_served = tasks_pass if feeds_the_tail else not (finding and finding.faults)
+        error = max(difference.channel_error for difference in differences)
+        basis = _basis(task, feeds_the_tail, is_raw, decoding, standard)
+        if is_own or is_raw or off or gross:
+            verdict.outputs.append(OutputVerdict(name, error, basis, is_raw, is_served and not gross and not off))
+
+    verdict.faults = [*gross_faults, *task_faults, *raw_faults]
+    verdict.doubts = [finding.doubt for finding in findings if finding and finding.doubt]
+    if not verdict.doubts and all(outcome.is_constant for outcome in outcomes):
+        verdict.doubts.append("onnxruntime's outputs are constant")
+    if not verdict.doubts and all(outcome.is_blank for outcome in outcomes):
+        verdict.doubts.append("the inputs are constant")
+    if (coverage := min(outcome.coverage for outcome in outcomes)) < 1:
+        verdict.doubts.append(f"a volume is larger than the input, and only its central {coverage:.1%} was judged")
+    return verdict
+
+
+def _basis(task: AnyTask | None, feeds_the_tail: bool, is_raw: bool, decoding: Decoding, standard: Standard) -> str:
+    bases = []
+    if task:
+        bases.append(task.name)
+    elif feeds_the_tail:
+        bases.append(f"{decoding.tasks[0].name}, after the removed tail")
+    if is_raw:
+        bases.append(f"channels, within {standard.tolerance:g}")
+    return " and ".join(bases)
+
+
+def _gross_faults(name: str, differences: Sequence[RawDifference], is_raw: bool, *, lacks_shape: bool) -> list[str]:
+    if count := sum(difference.not_finite for difference in differences):
+        return [f"the output '{name}' holds {count} NaN or infinite values"]
+    if is_raw and any(difference.saturated for difference in differences):
+        return [_saturation(name, differences)]
+    if lacks_shape or (is_raw and any(difference.channel_error == math.inf for difference in differences)):
+        return [f"the output '{name}' has another shape than onnxruntime's, or is far from it"]
+    return []
+
+
+def _saturation(name: str, differences: Sequence[RawDifference]) -> str:
+    count, largest = sum(d.saturated for d in differences), max(d.largest_saturated for d in differences)
+    return (
+        f"the output '{name}' saturates: {counted(count, 'value')} stopped at {F16_MAX:g}, the end of float16's range, "
+        f"where onnxruntime has up to {largest:g}"
+    )
+
+
+def _raw_faults(name: str, differences: Sequence[RawDifference], standard: Standard) -> list[str]:
+    if (error := max((d.channel_error for d in differences), default=0)) > standard.tolerance:
+        return [f"the output '{name}' is off by {error:.2g} of its size, over {standard.tolerance:g}"]
+    if (error := max((d.overall_error for d in differences), default=0)) > standard.overall:
+        return [f"the output '{name}' as a whole is off by {error:.2g} of its norm, over {standard.overall:g}"]
+    return []
+
+
+def _guess_faults(name: str, differences: Sequence[RawDifference], task: AnyTask) -> list[str]:
+    """The bound is on the whole set, since a nearly empty mask magnifies noise."""
+    if (error := fmean(difference.overall_error for difference in differences)) <= GUESS_TOLERANCE:
+        return []
+    return [
+        f"the output '{name}' as a whole is off by {error:.2g} of its norm, over {GUESS_TOLERANCE}; "
+        f"if only its {task.results} matter, say so with --task {task.name}"
+    ]
+
+
+def _notes(outcomes: Sequence[Outcome], verdict: Verdict, decoding: Decoding, standard: Standard) -> list[str]:
+    notes = []
+    for output in verdict.outputs:
+        differences = [outcome.own[output.name] for outcome in outcomes if output.name in outcome.own]
+        if not output.is_raw and any(difference.saturated for difference in differences):
+            notes.append(_saturation(output.name, differences))
+    if not standard.is_exact and (large := sorted({name for outcome in outcomes for name in outcome.large_inputs})):
+        notes.append(f"the input '{large[0]}' holds values beyond {F16_MAX:g}, which saturate or overflow in float16")
+    if ties := sum((Counter(outcome.exact_when_borrowing) for outcome in outcomes), Counter[str]()):
+        notes.append(
+            f"the raw values differ through {counted(ties.total(), 'near tie')} in {listed(list(ties))}: a second run "
+            f"that borrowed onnxruntime's indices there is within {standard.tolerance:g}, so the lowering is exact. "
+            "The figures are from the program's own run"
+        )
+    return [*notes, *(note for finding in verdict.findings if finding for note in finding.notes)]

@@ -1,0 +1,1 @@
+"""Boxes, with their masks and keypoints."""
