@@ -30,7 +30,7 @@ def reduce_precision(graph: Graph, mode: str, kept: frozenset[str]) -> Graph:
     inserter = _CastInserter(graph, MODES[mode])
     for node in graph.nodes:
         has_subgraphs = any(isinstance(content, Subgraph) for content in node.attributes.values())
-        copy = inserter.copy(node, reduced=node not in full and not has_subgraphs)
+        copy = inserter.copy(node, reduced=node.sound and node not in full and not has_subgraphs)
         copy.hf32 = mode == "hf32" and node not in full
         if has_subgraphs:
             same_pass = partial(reduce_precision, mode=mode, kept=kept)
@@ -100,7 +100,7 @@ def _is_float32(value: Value) -> bool:
 
 def _takes_type_from(node: Node, output: int, inputs: list[int]) -> bool:
     """Whether that output has the type of one of those inputs. An operator from outside ONNX is taken to keep it."""
-    if not inputs or not node.sound:
+    if not inputs:
         return False
     if (schema := find_schema(node.op, None)) is None:
         return True

@@ -125,6 +125,17 @@ def test_a_model_that_cannot_be_lowered_is_still_written():
     assert [node.domain for node in written[-1].graph.node if node.op_type == "Unknown"] == ["own"]
 
 
+def test_an_operator_without_a_rule_keeps_its_types_in_reduced_precision():
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 17, "com.microsoft" : 1]>
+        g (float[2,3] x) => (float[2,3] y) <float[3] w = {1, 2, 3}> {
+            a = Relu(x)  b = com.microsoft.FastGelu(a, w)  y = com.microsoft.FastGelu(b, w) }""")
+    source, written = load_model(model), []
+    with pytest.raises(LoweringError):
+        build(source, Options(precision="fp16"), lambda name, graph, counts: written.append(write_model(graph, source)))
+    feeds = random_feeds(model)
+    assert_close(oracle(written[-1], feeds)["y"], oracle(model, feeds)["y"], 5e-3)
+
+
 def photo_feeds(path):
     """The corpus's first photo as the model's input, repeated along a batch or a depth."""
     entry = next(e for e in json.loads((SHARED / "corpus/manifest.json").read_text()) if e["file"] == path.name)
