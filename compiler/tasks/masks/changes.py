@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -101,12 +102,13 @@ def compare_maps(got: LabelMap, want: LabelMap) -> Changes:
         clear_changes=count_labels(lost[~is_tie]) + count_labels(gained[~is_tie]),
         has_contrast=len(true) > 1,
     )
-    # A pixel lies on a boundary if each side has the other's class right beside it.
+    # A pixel is clear of a class if that side has none of the class right beside it.
     lost_clear, gained_clear = ~_has_neighbour(ours, places, lost), ~_has_neighbour(theirs, places, gained)
     changes.regions += _missing_regions(theirs, places, lost_clear, "lost")
     changes.regions += _missing_regions(ours, places, gained_clear, "new")
     if not changes.regions and want.scores is not None:
-        changes.regions += _patches(theirs, _some(places, (lost_clear | gained_clear) & ~is_tie))
+        on_boundary = _is_on_boundary(ours, places) & _is_on_boundary(theirs, places)
+        changes.regions += _patches(theirs, _some(places, ~on_boundary & ~is_tie))
     return changes
 
 
@@ -121,12 +123,19 @@ def _some(places: Places, chosen: Array) -> Places:
     return tuple(coordinates[chosen] for coordinates in places)
 
 
-def _has_neighbour(labels: Array, places: Places, wanted: Array) -> Array:
-    found = np.zeros(len(wanted), bool)
+def _neighbours(labels: Array, places: Places) -> Iterator[Array]:
+    """Yields, for each direction, the labels beside these pixels."""
     for offsets in product((-1, 0, 1), repeat=labels.ndim):
-        beside = tuple(np.clip(at + offset, 0, n - 1) for at, offset, n in zip(places, offsets, labels.shape))
-        found |= labels[beside] == wanted
-    return found
+        yield labels[tuple(np.clip(at + offset, 0, n - 1) for at, offset, n in zip(places, offsets, labels.shape))]
+
+
+def _has_neighbour(labels: Array, places: Places, wanted: Array) -> Array:
+    return reduce(np.logical_or, (beside == wanted for beside in _neighbours(labels, places)))
+
+
+def _is_on_boundary(labels: Array, places: Places) -> Array:
+    own = labels[places]
+    return reduce(np.logical_or, (beside != own for beside in _neighbours(labels, places)))
 
 
 def _components(mask: Array) -> Array:
