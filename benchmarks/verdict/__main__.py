@@ -2,7 +2,7 @@
 
 python -m benchmarks.verdict MODELS PHOTOS [NAME ...]
 
-MODELS is searched for the files that docs/verdict.md lists. Exits with 1 after a false pass or a false failure.
+MODELS is searched for the files that docs/comparing.md lists. Exits with 1 after a false pass or a false failure.
 """
 
 import sys

@@ -23,7 +23,8 @@ class Rows:
 
     @cached_property
     def rectangles(self):
-        return np.hstack([self.centres - self.sizes / 2, self.sizes]).astype(float)
+        """In C order, which pycocotools assumes without checking."""
+        return np.ascontiguousarray(np.hstack([self.centres - self.sizes / 2, self.sizes]), float)
 
     def near(self, row):
         """The rows that see the same object as this one."""
@@ -35,6 +36,7 @@ class Detector:
     read: Callable[[Outputs], Rows]
     write: Callable[[Rows, Outputs], Outputs]
     needs_nms: bool = True
+    has_classes: bool = True
 
     def shown(self, rows: Rows):
         """The rows that an application shows, the best first."""
@@ -89,7 +91,7 @@ class Detector:
             Damage("one box moved, as a share of its width", (0.01, 0.05, 0.1, 0.2, 0.5), on_one_object(_one_moved)),
             Damage("one box lost, by its score", (0.26, 0.3, 0.4, 0.6, 0.9), on_one_object(_lost, lambda s: s)),
             Damage("one box added, by its score", (0.2, 0.27, 0.4, 0.9), on_one_object(_ghost)),
-            Damage("one box in another class", (1,), on_one_object(_relabelled)),
+            *([Damage("one box in another class", (1,), on_one_object(_relabelled))] if self.has_classes else []),
         ]
 
 

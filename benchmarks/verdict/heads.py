@@ -73,7 +73,7 @@ def retinaface(height, width) -> Detector:
         changed = zip(outputs, (offsets, np.hstack([1 - rows.scores, rows.scores])))
         return outputs | {name: y[None].astype(np.float32) for name, y in changed}
 
-    return Detector(read, write)
+    return Detector(read, write, has_classes=False)
 
 
 def labels_boxes_and_scores(classes) -> Detector:

@@ -118,6 +118,10 @@ def _add_what_was_left_out(verdict: Verdict, runner: Runner, unjudged: Sequence[
         verdict.faults.insert(0, f"the board has no valid outputs for {len(missing)} of {counted(total, 'sample')}")
     if unreadable := len(unjudged) - len(missing):
         verdict.doubts.append(f"{unreadable} of {counted(total, 'sample')} could not be read")
+    finished = [output.name for output in runner.tail.model.proto.graph.output] if runner.tail else []
+    lost = [name for name in runner.reference.unpaired if name not in finished]
+    if lost and runner.settings.reference is not None and not runner.settings.options.out_nodes:
+        verdict.doubts.append(f"the model lacks the reference's output '{lost[0]}'")
     if runner.lacking:
         verdict.doubts.insert(0, f"onnxruntime has no {listed(runner.lacking)}, so only what comes before is compared")
         verdict.notes.append("to judge the whole model, give the one that it was made from with --reference")

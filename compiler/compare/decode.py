@@ -9,12 +9,13 @@ from onnx2cann.compiler.compare.run.runner import Run, Runner
 from onnx2cann.compiler.tasks.clues import Clues, CutOffs
 from onnx2cann.compiler.tasks.recognise import NoSuchLayout, recognise_tasks
 from onnx2cann.compiler.tasks.task import AnyTask
-from onnx2cann.compiler.tasks.user_decoder import user_task
+from onnx2cann.compiler.tasks.user_decoder import user_tasks
 from onnx2cann.lowering.rules.catalogue import traits_of
 from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.parse import names_behind
 
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+_LIMITING = ("TopK", "NonMaxSuppression", "Min", "Slice")  # may cut a list at a constant length
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def choose_decoding(runner: Runner, run: Run) -> Decoding:
     settings, names = runner.settings, runner.reference.outputs
     clues = _clues(runner, run, [names[name] for name in run.want])
     if settings.decoder:
-        return Decoding([user_task(settings.decoder, clues, settings.thresholds)])
+        return Decoding(user_tasks(settings.decoder, clues, settings.thresholds))
     if runner.tail and not runner.lacking:
         finished = runner.finished(run)
         try:
@@ -63,7 +64,7 @@ def _last_operator(producers: dict[str, onnx.NodeProto], tensor: str) -> str:
 
 
 def _cut_offs(model: ModelFile, outputs: Sequence[str]) -> CutOffs:
-    """Returns the constants that may be thresholds on scores, or on overlaps, ahead of these outputs."""
+    """Returns the constants that may be limits on scores, overlaps or rows ahead of these outputs."""
     graph, weights = model.proto.graph, model.weight_reader()
     behind = names_behind(graph, outputs) - {""}
     nodes = list(_with_subgraphs([node for node in graph.node if not behind.isdisjoint(node.output)]))
@@ -71,16 +72,20 @@ def _cut_offs(model: ModelFile, outputs: Sequence[str]) -> CutOffs:
     tensors |= {n.output[0]: n.attribute[0].t for n in nodes if n.op_type == "Constant" and len(n.attribute) == 1}
     sources = {n.output[0]: n.input[0] for n in nodes if n.op_type in ("Cast", "Identity", "Unsqueeze") and n.input}
 
-    def shares(names: Sequence[str]) -> Iterator[float]:
+    def scalars(names: Sequence[str]) -> Iterator[object]:
         for name in names:
             tensor = tensors.get(sources.get(name, name))
             if tensor is not None and tensor.data_type and all(length == 1 for length in tensor.dims):
-                number = weights.read(tensor).item()
-                if isinstance(number, float) and 0 < number < 1:
-                    yield number
+                yield weights.read(tensor).item()
 
-    scores, ious = list[float](), list[float]()
+    def shares(names: Sequence[str]) -> list[float]:
+        return [number for number in scalars(names) if isinstance(number, float) and 0 < number < 1]
+
+    scores, ious, limits = list[float](), list[float](), set[int]()
     for node in nodes:
+        if node.op_type in _LIMITING:
+            limits.update(number for number in scalars(node.input) if isinstance(number, int))
+        limits.update(attribute.i for attribute in node.attribute if attribute.name in ("k", "max_output_boxes"))
         if node.op_type == "NonMaxSuppression":
             ious += shares(node.input[3:4])
             scores += shares(node.input[4:5])
@@ -88,7 +93,7 @@ def _cut_offs(model: ModelFile, outputs: Sequence[str]) -> CutOffs:
             scores += shares(node.input)
         ious += [attribute.f for attribute in node.attribute if attribute.name == "iou_threshold"]
         scores += [attribute.f for attribute in node.attribute if attribute.name == "score_threshold"]
-    return CutOffs(tuple(sorted(set(scores))), tuple(sorted(set(ious))))
+    return CutOffs(tuple(sorted(set(scores))), tuple(sorted(set(ious))), tuple(sorted(limits)))
 
 
 def _with_subgraphs(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:

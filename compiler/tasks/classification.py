@@ -14,15 +14,24 @@ from onnx2cann.compiler.tasks.task import Decoder, Finding, Task
 from onnx2cann.compiler.tasks.words import counted, unseen_note
 from onnx2cann.lowering.ir.tensor import Array
 
-MOST_DRIFT = 0.1  # of the top class's probability
+MOST_DRIFT = 0.1  # of any class's probability
 _TIE_SHARE = 0.05  # of the lead that the top class has over a typical one; it bounds a tie among faint logits
 _IMAGENET_CLASSES = (1000, 1001, 21841, 21843)
 _TELLING_NAME = re.compile(r"logit|prob|class|softmax", re.IGNORECASE)
 
 
+class Prediction(NamedTuple):
+    logits: Array
+    probabilities: Array  # they need not sum to 1, since an image may have several labels
+
+    @classmethod
+    def of(cls, row: Array, are_probabilities: bool) -> "Prediction":
+        return cls(scores.logarithm(row), row) if are_probabilities else cls(row, scores.softmax(row))
+
+
 @dataclass(frozen=True)
-class ClassScores(Decoder[Array]):
-    """One output with a row of scores for each image. It decodes to logits."""
+class ClassScores(Decoder[Prediction]):
+    """One output with a row of scores for each image."""
 
     outputs: tuple[str, ...]
     are_probabilities: bool
@@ -30,10 +39,10 @@ class ClassScores(Decoder[Array]):
 
     kind = "class scores"
 
-    def decode(self, outputs: Arrays, inputs: Arrays) -> list[Array]:
+    def decode(self, outputs: Arrays, inputs: Arrays) -> list[Prediction]:
         y = outputs[self.outputs[0]]
         rows = y.reshape(len(y), -1).astype(float)
-        return list(scores.logarithm(rows) if self.are_probabilities else rows)
+        return [Prediction.of(row, self.are_probabilities) for row in rows]
 
 
 class Answer(NamedTuple):
@@ -46,7 +55,7 @@ class Answer(NamedTuple):
     drift: float
 
 
-class Classification(Task[Array, Answer]):
+class Classification(Task[Prediction, Answer]):
     name = "classification"
     results = "classes"
     order = 60
@@ -68,28 +77,29 @@ class Classification(Task[Array, Answer]):
         return None
 
     @classmethod
-    def from_user(cls, fields: Mapping[str, Any], clues: Clues) -> Array:
+    def from_user(cls, fields: Mapping[str, Any], clues: Clues) -> Prediction:
         row = np.asarray(fields["classes"], float).squeeze()
         if row.ndim != 1:
             raise ValueError(f"'classes' must hold one score for each class, but has the shape {list(row.shape)}")
-        return scores.logarithm(row) if scores.are_probabilities(row) else row
+        return Prediction.of(row, scores.are_probabilities(row))
 
-    def are_comparable(self, got: Array, want: Array) -> bool:
-        return got.shape == want.shape
+    def are_comparable(self, got: Prediction, want: Prediction) -> bool:
+        return got.logits.shape == want.logits.shape
 
-    def measure(self, got: Array, want: Array) -> Answer:
-        ours, theirs = (np.argsort(-logits, kind="stable")[:5] for logits in (got, want))
+    def measure(self, got: Prediction, want: Prediction) -> Answer:
+        ours, theirs = (np.argsort(-side.logits, kind="stable")[:5] for side in (got, want))
         label, is_same = int(theirs[0]), bool(ours[0] == theirs[0])
-        lead = float(want[label] - np.median(want))
-        margin = min(scores.TIE, _TIE_SHARE * lead) if len(want) > 2 else scores.TIE
+        others, margin = np.delete(want.logits, theirs[:2]), scores.TIE
+        if len(others):
+            margin = min(margin, _TIE_SHARE * float(want.logits[label] - np.median(others)))
         return Answer(
             label=label,
-            classes=len(want),
+            classes=len(want.logits),
             is_same=is_same,
-            is_tie=not is_same and bool(scores.swing(got, want) <= margin),
-            is_decided=bool(np.ptp(want) > 0),
+            is_tie=not is_same and bool(scores.swing(got.logits, want.logits) <= margin),
+            is_decided=bool(np.ptp(want.logits) > 0),
             top5_in_common=float(np.isin(ours, theirs).mean()),
-            drift=float(abs(scores.softmax(got)[label] - scores.softmax(want)[label])),
+            drift=float(abs(got.probabilities - want.probabilities).max()),
         )
 
     def conclude(self, measurements: Sequence[Answer]) -> Finding:
@@ -108,7 +118,7 @@ class Classification(Task[Array, Answer]):
         if changed:
             faults.append(f"the top class has changed on {changed} of {counted(images, 'image')}")
         if not drift <= MOST_DRIFT:  # written so that NaN fails
-            faults.append(f"the top class's probability changes by up to {drift:.2f}, over {MOST_DRIFT}")
+            faults.append(f"a class's probability changes by up to {drift:.2f}, over {MOST_DRIFT}")
         if not any(answer.is_decided for answer in measurements):
             doubt = "onnxruntime gives every class the same score"
         figures = {"images": images, "top1": same / images, "top5": top5, "near_ties": tied}

@@ -20,6 +20,7 @@ class CutOffs(NamedTuple):
 
     scores: tuple[float, ...] = ()
     nms_ious: tuple[float, ...] = ()
+    row_limits: tuple[int, ...] = ()
 
 
 NO_CUT_OFFS = CutOffs()

@@ -18,6 +18,7 @@ from onnx2cann.lowering.ir.tensor import Array
 LEAST_PSNR, LEAST_SSIM = 40.0, 0.98
 LEAST_PATCH_PSNR = 28.0  # of any window, so that a large picture cannot hide a local blemish
 _WINDOW = 7  # pixels on each side
+_OVERSHOOT = 0.15  # by which pixels may pass black or white
 _LEAST_CORRELATION = 0.7  # with the input, for an output to count as the same picture
 
 
@@ -108,7 +109,8 @@ class Restoration(Task[Array, Likeness]):
         return got.shape == want.shape
 
     def measure(self, got: Array, want: Array) -> Likeness:
-        got, want = got.astype(float), want.astype(float)
+        white = max(float(np.percentile(want, 99.9)) - _OVERSHOOT, 1)  # a dark first sample may have misled
+        got, want = got.astype(float) / white, want.astype(float) / white
         squared = (got - want) ** 2
         return Likeness(
             psnr=_decibels(float(squared.mean())),
@@ -148,7 +150,7 @@ def _usual_levels(pictures: Array) -> Levels | None:
     """Returns the range in which pictures are usually given that holds these, with some overshoot."""
     low, high = np.percentile(pictures, (0.1, 99.9))
     for levels in (Levels(0, 1), Levels(-1, 1), Levels(-2.2, 2.7)):  # the last is ImageNet's normalisation
-        overshoot = 0.15 * (levels.white - levels.black)
+        overshoot = _OVERSHOOT * (levels.white - levels.black)
         if levels.black - overshoot <= low and high <= levels.white + overshoot:
             return levels
     return Levels(0, 255) if low >= -10 and 40 < high <= 290 else None

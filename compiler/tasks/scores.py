@@ -7,10 +7,11 @@ from onnx2cann.lowering.ir.tensor import Array
 # Two classes are near-equal if changing places took no more than this, in log-odds: from 54% to 46%.
 TIE = 0.35
 _FAINTEST = 1e-7
+_ROUNDING = 0.01  # by which a probability may pass 1
 
 
 def are_probabilities(scores: Array) -> bool:
-    return bool(scores.size and scores.min() >= 0 and scores.max() <= 1)
+    return bool(scores.size and scores.min() >= 0 and scores.max() <= 1 + _ROUNDING)
 
 
 def sum_to_one(scores: Array, axis: int) -> bool:

@@ -23,6 +23,7 @@ class Line:
     symbols: tuple[str, ...]
     separator: str = ""
     logits: Array | None = None  # steps x classes
+    blank: int = 0
 
     @property
     def text(self) -> str:
@@ -50,9 +51,9 @@ class CtcSteps(Decoder[Line]):
             labels = best[(best != self.blank) & (np.diff(best, prepend=-1) != 0)].tolist()
             logits = scores.logarithm(steps) if self.are_probabilities else steps
             if self.alphabet:
-                lines.append(Line(tuple(self.alphabet[label] for label in labels), "", logits))
+                lines.append(Line(tuple(self.alphabet[label] for label in labels), "", logits, self.blank))
             else:
-                lines.append(Line(tuple(map(str, labels)), " ", logits))
+                lines.append(Line(tuple(map(str, labels)), " ", logits, self.blank))
         return lines
 
 
@@ -105,8 +106,9 @@ class Text(Task[Line, Reading]):
         errors, is_tie, drift = edit_distance(got.symbols, want.symbols), False, 0.0
         if got.logits is not None and want.logits is not None:
             is_tie = errors > 0 and bool((scores.swing(got.logits, want.logits) <= scores.TIE).all())
-            ours, theirs = (scores.softmax(logits).max(1) for logits in (got.logits, want.logits))
-            drift = float(abs(ours - theirs).mean())
+            emits = want.logits.argmax(1) != want.blank
+            ours, theirs = (scores.softmax(logits[emits]).max(1) for logits in (got.logits, want.logits))
+            drift = float(abs(ours - theirs).mean()) if emits.any() else 0
         return Reading(got.text, want.text, len(want.symbols), errors, is_tie, drift)
 
     def conclude(self, measurements: Sequence[Reading]) -> Finding:

@@ -106,23 +106,27 @@ class _UserDecoder(Decoder[Any]):
             cause = f"lacks the key {problem}" if isinstance(problem, KeyError) else f"is not valid: {problem}"
             raise Error(
                 f"what the decoder {self.function.label} returned for {self.task.results} {cause}",
-                "see 'Your own decoder' in docs/comparing.md",
+                "see 'Your own decoder' in docs/outputs.md",
             ) from problem
 
     def fits(self, got: Arrays, want: Arrays) -> bool:
         return all(got[name].ndim == want[name].ndim for name in self.outputs)
 
 
-def user_task(function: UserFunction, clues: Clues, thresholds: Thresholds) -> AnyTask:
-    """Returns the task whose key the function returns. It stands for the outputs that the function reads."""
+def user_tasks(function: UserFunction, clues: Clues, thresholds: Thresholds) -> list[AnyTask]:
+    """Returns a task for each key that the function returns. They stand for the outputs that it reads."""
     outputs = _Copies(clues.outputs)
-    keys = function(outputs, clues.inputs)[0].keys()
-    classes = task_classes().values()
-    task = next((task for task in classes if task.results in keys), None)
-    if task is None:
-        known = ", ".join(dict.fromkeys(task.results for task in classes))
-        raise Error(f"the decoder {function.label} returned the keys {list(keys)}", f"return one of {known}")
+    keys = list(function(outputs, clues.inputs)[0])
+    by_key = {task.results: task for task in reversed(task_classes().values())}
+    if "boxes" in keys and "masks" in keys:  # they are the boxes' own
+        keys.remove("masks")
+    tasks = [by_key[key] for key in keys if key in by_key]
+    if not tasks:
+        known = ", ".join(sorted(by_key))
+        raise Error(f"the decoder {function.label} returned the keys {keys}", f"return one of {known}")
     if not outputs.read:
         raise Error(f"the decoder {function.label} reads none of the outputs", f"read {', '.join(clues.outputs)}")
-    decoder = _UserDecoder(function, task, replace(clues, inputs={}, outputs={}), tuple(outputs.read))
-    return task(decoder, thresholds, clues.class_names)
+    bare = replace(clues, inputs={}, outputs={})
+    return [
+        task(_UserDecoder(function, task, bare, tuple(outputs.read)), thresholds, clues.class_names) for task in tasks
+    ]

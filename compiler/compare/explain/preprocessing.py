@@ -31,7 +31,7 @@ _MISTAKES: dict[str, Callable[[Array], Array]] = {
 def suspect_preprocessing(runner: Runner, run: Run, layers: Sequence[Layer], rounding: float) -> list[str]:
     """Returns a note, if there is a reason for one."""
     from_the_start = bool(layers) and layers[0]["error"] > rounding
-    if layers and not from_the_start:
+    if (layers and not from_the_start) or any(y.shape != run.want[name].shape for name, y in run.got.items()):
         return []
     distance = _distance(run.got, run.want)
     for mistake, feeds in _mistaken_feeds(run.inputs):

@@ -13,16 +13,21 @@ from onnx2cann.lowering.ir.sizes import always_equal, are_static, high, low
 from onnx2cann.lowering.ir.tensor import Array, TensorType
 from onnx2cann.lowering.routine import Call
 
+_OUTPUT, _DUMPED = re.compile(r"(?!\d{4,}\.\d+\.aclnn).*_\d+"), re.compile(r"(\d{4,})\.(\d+)\..*")
+_TIME = re.compile(r"\d{4}\D?\d\d\D?\d\d\D.*")  # how ais_bench names the folder of each run
+
 
 class Board:
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
             raise Error(f"{folder} is not a folder", "give --against the folder that holds the board's files")
-        self.folder = folder.absolute()
-        # ais_bench writes into a subfolder named after the time, so the newest of those wins.
-        files = [*sorted(folder.glob("*/*")), *folder.glob("*")]
-        self._files = {path.stem: path for path in files if path.suffix.lower() in (".bin", ".npy")}
-        matches = ((re.match(r"(\d{4,})\.(\d+)\.", name), path) for name, path in self._files.items())
+        outputs = _files_of_one_run(folder.absolute(), _OUTPUT)
+        self.folder = outputs[0].parent if outputs else folder.absolute()
+        self._files: dict[str, Path] = {}
+        for path in outputs:
+            if self._files.setdefault(path.stem, path) != path:
+                raise Error(f"{self.folder} holds {path.stem} both as .bin and as .npy", "remove the stale one")
+        matches = ((_DUMPED.fullmatch(path.stem), path) for path in _files_of_one_run(folder.absolute(), _DUMPED))
         self._dump = {(int(match[1]), int(match[2])): path for match, path in matches if match}
 
     @property
@@ -52,6 +57,19 @@ class Board:
             array = _read(path := self._dump[number, index], tensor.type)
             if not machine.impose(call, tensor, array):
                 raise Error(f"{path} does not fit the calls before it", "dump one sample into an empty folder")
+
+
+def _files_of_one_run(folder: Path, stem: re.Pattern[str]) -> list[Path]:
+    """Returns those of the folder itself, or of its newest run. Files of different runs are never mixed."""
+    by_folder: dict[Path, list[Path]] = {}
+    for path in sorted([*folder.glob("*"), *folder.glob("*/*")]):
+        if path.suffix.lower() in (".bin", ".npy") and stem.fullmatch(path.stem):
+            by_folder.setdefault(path.parent, []).append(path)
+    runs = [parent for parent in by_folder if parent != folder and _TIME.fullmatch(parent.name)]
+    candidates = [*runs[-1:], *{folder} & by_folder.keys()] or list(by_folder)
+    if candidates[1:]:
+        raise Error(f"both {candidates[0]} and {candidates[1]} hold a board's files", "give --against only one run")
+    return by_folder[candidates[0]] if candidates else []
 
 
 def _read(path: Path, type: TensorType) -> Array:

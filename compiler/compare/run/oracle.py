@@ -65,8 +65,8 @@ class Oracle:
     def _failure(self, action: str, problem: Exception) -> Error:
         reason = " ".join(str(problem).split())
         lacks_operator = "NOT_IMPLEMENTED" in reason or "is not a registered function/op" in reason
-        return (OracleLacksOperator if lacks_operator else OracleFailure)(
-            f"onnxruntime cannot {action} {self._label}, so there is nothing to compare with",
-            "give a float32 export of the model with --reference; `onnx2cann run` needs no onnxruntime",
-            [reason],
-        )
+        cause = f"onnxruntime cannot {action} {self._label}, so there is nothing to compare with"
+        next_step = "give a float32 export of the model with --reference; `onnx2cann run` needs no onnxruntime"
+        if "for the following indices" in reason or "Invalid rank for input" in reason:
+            next_step = "give a reference whose inputs have the same shapes as the model's"
+        return (OracleLacksOperator if lacks_operator else OracleFailure)(cause, next_step, [reason])

@@ -22,6 +22,7 @@ class Reference:
         self._inputs = self._paired("inputs", input_names, list(declared_inputs(model)), set(declared_inputs(model)))
         own_outputs = [output.name for output in model.proto.graph.output]
         self.outputs = self._paired("outputs", output_names, own_outputs, self.tensor_names | set(own_outputs))
+        self.unpaired = [name for name in own_outputs if name not in self.outputs.values()]
         needed = names_behind(model.proto.graph, self.outputs.values()) & set(declared_inputs(model))
         if unfed := sorted(needed - set(self._inputs.values())):
             raise Error(f"{model.label} needs the input '{unfed[0]}', which the model lacks", _SAME_INTERFACE)

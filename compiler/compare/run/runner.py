@@ -17,6 +17,7 @@ from onnx2cann.compiler.compare.settings import Settings
 from onnx2cann.compiler.data.sample import Sample, random_sample, read_sample
 from onnx2cann.compiler.data.sets import Sources
 from onnx2cann.compiler.emit.runner_files import NO_INPUT_STEM
+from onnx2cann.compiler.limits import require_memory
 from onnx2cann.compiler.module import InputTypes, Module
 from onnx2cann.compiler.options import Options
 from onnx2cann.compiler.pipeline import import_graphs, lower_graphs
@@ -81,6 +82,8 @@ class Runner:
         if sources is not None:
             sample = read_sample(self.input_types, sources, self.settings.preprocessing)
             return replace(sample, feeds=fit_feeds(self.input_types, sample.feeds)[1])
+        if self.module:
+            require_memory(self.module.variants[0])
         sample = random_sample(self.input_types)
         if self.board:
             return Sample(NO_INPUT_STEM, {name: np.zeros_like(x) for name, x in sample.feeds.items()})

@@ -8,8 +8,10 @@ import numpy as np
 from onnx2cann.compiler.compare.decode import Decoding
 from onnx2cann.compiler.compare.run.runner import Run
 from onnx2cann.compiler.compare.score.distance import channel_error, overall_error
+from onnx2cann.compiler.tasks.scores import are_probabilities
 from onnx2cann.compiler.tasks.task import AnyTask
 from onnx2cann.lowering.ir.dtypes import F16_MAX
+from onnx2cann.lowering.ir.sizes import StaticShape
 from onnx2cann.lowering.ir.tensor import Array
 
 
@@ -22,6 +24,9 @@ class RawDifference:
     not_finite: int
     saturated: int  # values at the end of float16's range, where the oracle's lie beyond it
     largest_saturated: float  # of the oracle's values at those places
+    shapes: tuple[StaticShape, StaticShape]  # ours and the oracle's
+    changed_indices: int | None  # None unless the values are indices or counts, which are right or wrong
+    are_probabilities: bool
 
 
 @dataclass(frozen=True)
@@ -96,4 +101,16 @@ def _raw_difference(got: Array, want: Array) -> RawDifference:
             lost = abs(want[(abs(got) == F16_MAX) & (abs(want) > F16_MAX + 16)])  # less than that is rounding
             saturated, largest = lost.size, float(lost.max(initial=0))
         not_finite = int(is_odd.sum())
-    return RawDifference(channel_error(got, want), overall_error(got, want), not_finite, saturated, largest)
+    changed_indices = None
+    if want.dtype.kind in "iu" and want.itemsize >= 4 and got.shape == want.shape:
+        changed_indices = int(np.count_nonzero(got != want))
+    return RawDifference(
+        channel_error=channel_error(got, want),
+        overall_error=overall_error(got, want),
+        not_finite=not_finite,
+        saturated=saturated,
+        largest_saturated=largest,
+        shapes=(got.shape, want.shape),
+        changed_indices=changed_indices,
+        are_probabilities=are_probabilities(want),
+    )

@@ -20,6 +20,7 @@ FLOAT32 = Standard(tolerance=1e-3, overall=0.03, rounding=1e-4, is_exact=True)
 FLOAT16 = Standard(tolerance=0.05, overall=0.03, rounding=0.005)
 BFLOAT16 = Standard(tolerance=0.05, overall=0.05, rounding=0.04)
 GUESS_TOLERANCE = 0.05  # of the mean overall error, where a task is only guessed from the outputs
+GUESS_TOLERANCE_OF_A_SAMPLE = 0.15
 
 
 def standard_for(runner: Runner) -> Standard:

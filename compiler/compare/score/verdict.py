@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from onnx2cann.compiler.compare.decode import Decoding
 from onnx2cann.compiler.compare.score.outcome import Outcome, RawDifference
-from onnx2cann.compiler.compare.score.standard import GUESS_TOLERANCE, Standard
+from onnx2cann.compiler.compare.score.standard import GUESS_TOLERANCE, GUESS_TOLERANCE_OF_A_SAMPLE, Standard
 from onnx2cann.compiler.tasks.task import AnyTask, Finding
 from onnx2cann.compiler.tasks.words import counted, listed
 from onnx2cann.lowering.ir.dtypes import F16_MAX
@@ -55,7 +55,7 @@ def judge_sample(outcome: Outcome, decoding: Decoding, standard: Standard) -> Ve
     """Finds the faults that stand on one sample alone."""
     pairs = zip(decoding.tasks, outcome.measurements)
     findings = [None if images is None else task.conclude_sample(images) for task, images in pairs]
-    return _verdict([outcome], findings, decoding, standard, checks_guess=False)
+    return _verdict([outcome], findings, decoding, standard, is_whole_set=False)
 
 
 def judge_samples(outcomes: Sequence[Outcome], decoding: Decoding, standard: Standard) -> Verdict:
@@ -65,7 +65,7 @@ def judge_samples(outcomes: Sequence[Outcome], decoding: Decoding, standard: Sta
         by_sample = [outcome.measurements[position] for outcome in outcomes]
         images = [image for sample in by_sample for image in sample or ()]
         findings.append(None if None in by_sample or not images else task.conclude(images))
-    verdict = _verdict(outcomes, findings, decoding, standard, checks_guess=True)
+    verdict = _verdict(outcomes, findings, decoding, standard, is_whole_set=True)
 
     alone = [(outcome.name, judge_sample(outcome, decoding, standard)) for outcome in outcomes]
     failing = [(name, own) for name, own in alone if own.faults]
@@ -84,7 +84,7 @@ def _verdict(
     decoding: Decoding,
     standard: Standard,
     *,
-    checks_guess: bool,
+    is_whole_set: bool,
 ) -> Verdict:
     verdict = Verdict(findings=findings)
     judges = {name: (task, finding) for task, finding in zip(decoding.tasks, findings) for name in task.decoder.outputs}
@@ -97,15 +97,16 @@ def _verdict(
         differences = [(outcome.own if is_own else outcome.finished)[name] for outcome in outcomes]
         task, finding = judges.get(name, (None, None))
         feeds_the_tail = is_own and name in decoding.cut
-        is_raw = (standard.is_exact and is_own) or not (task or feeds_the_tail)
+        holds_labels = task and differences[0].changed_indices is not None  # one tie would be a vast raw error
+        is_raw = (standard.is_exact and is_own and not holds_labels) or not (task or feeds_the_tail)
 
         gross = _gross_faults(name, differences, is_raw, lacks_shape=bool(task and finding is None))
         off = []
         if is_raw and not gross:
             unexcused = [d for d, outcome in zip(differences, outcomes) if not (task and outcome.exact_when_borrowing)]
             off = _raw_faults(name, unexcused, standard)
-        elif task and task.decoder.is_guess and checks_guess and not gross:
-            off = _guess_faults(name, differences, task)
+        elif task and task.decoder.is_guess and not gross:
+            off = _guess_faults(name, differences, task, is_whole_set)
         gross_faults += gross
         raw_faults += off
 
@@ -143,7 +144,10 @@ def _gross_faults(name: str, differences: Sequence[RawDifference], is_raw: bool,
     if is_raw and any(difference.saturated for difference in differences):
         return [_saturation(name, differences)]
     if lacks_shape or (is_raw and any(difference.channel_error == math.inf for difference in differences)):
-        return [f"the output '{name}' has another shape than onnxruntime's, or is far from it"]
+        for ours, theirs in (difference.shapes for difference in differences):
+            if ours != theirs:
+                return [f"the output '{name}' has the shape {list(ours)}, where onnxruntime's has {list(theirs)}"]
+        return [f"the output '{name}' is nothing like onnxruntime's"]
     return []
 
 
@@ -156,6 +160,8 @@ def _saturation(name: str, differences: Sequence[RawDifference]) -> str:
 
 
 def _raw_faults(name: str, differences: Sequence[RawDifference], standard: Standard) -> list[str]:
+    if (count := sum(d.changed_indices or 0 for d in differences)) and not standard.is_asked:
+        return [f"the output '{name}' holds whole numbers, and {count} of them differ"]
     if (error := max((d.channel_error for d in differences), default=0)) > standard.tolerance:
         return [f"the output '{name}' is off by {error:.2g} of its size, over {standard.tolerance:g}"]
     if (error := max((d.overall_error for d in differences), default=0)) > standard.overall:
@@ -163,12 +169,14 @@ def _raw_faults(name: str, differences: Sequence[RawDifference], standard: Stand
     return []
 
 
-def _guess_faults(name: str, differences: Sequence[RawDifference], task: AnyTask) -> list[str]:
-    """The bound is on the whole set, since a nearly empty mask magnifies noise."""
-    if (error := fmean(difference.overall_error for difference in differences)) <= GUESS_TOLERANCE:
+def _guess_faults(name: str, differences: Sequence[RawDifference], task: AnyTask, is_whole_set: bool) -> list[str]:
+    """One sample's probabilities have no bound, since a nearly empty mask magnifies noise."""
+    error = fmean(difference.overall_error for difference in differences)
+    bound = GUESS_TOLERANCE if is_whole_set else GUESS_TOLERANCE_OF_A_SAMPLE
+    if error <= bound or (not is_whole_set and differences[0].are_probabilities):
         return []
     return [
-        f"the output '{name}' as a whole is off by {error:.2g} of its norm, over {GUESS_TOLERANCE}; "
+        f"the output '{name}' as a whole is off by {error:.2g} of its norm, over {bound}; "
         f"if only its {task.results} matter, say so with --task {task.name}"
     ]
 

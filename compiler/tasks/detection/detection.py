@@ -92,7 +92,7 @@ class Detection(Task[Proposals, ImageResult]):
     def conclude(self, measurements: Sequence[ImageResult]) -> Finding:
         whole = self._combined(measurements, MOST_POSSIBLE_TIES)
         matchings = [image.matching for image in measurements]
-        if whole.doubt:
+        if not whole.figures["boxes"]:
             return whole
         found, true = [matching.found for matching in matchings], [matching.true for matching in matchings]
         precisions = average_precisions(found, [image.hits for image in measurements], true)
@@ -155,7 +155,11 @@ class Detection(Task[Proposals, ImageResult]):
             )
         figures = {"head": self.decoder.kind, "boxes": boxes, "matched": matched, "missed": missed, "extra": extra}
         figures |= {"moved": moved, "near_ties": tied}
-        doubt = "" if boxes else f"onnxruntime detects nothing above a confidence of {self.thresholds.conf:g}"
+        doubt = ""
+        if not boxes:
+            doubt = f"onnxruntime detects nothing above a confidence of {self.thresholds.conf:g}"
+        elif 2 * matched < boxes and not faults:
+            doubt = f"only {matched} of {counted(boxes, 'box', 'boxes')} matched, and the others lie at a threshold"
         badness = (missed + extra + moved + possible + tied / 10) / max(boxes, 1)
         return Finding(figures, summary, badness, faults, notes, doubt)
 

@@ -116,6 +116,7 @@ def _is_explained(lone: Boxes, own: _Side, other: _Side, thresholds: Thresholds)
     # A model that has selected its rows shows no twin, so the score or the overlap must lie at one of its cuts.
     for cut in _score_cuts(own.proposals, other.proposals, thresholds):
         explained |= lone.scores <= cut + CROSSING
+    explained |= _is_at_the_row_limit(lone, own.proposals, other.proposals)
     rivals = same_class(lone, other.boxes) & (other.boxes.scores >= lone.scores[:, None] - _NEAR_EQUAL)
     for cut in own.proposals.cut_offs.nms_ious:
         explained |= (rivals & (abs(overlaps(lone, other.boxes) - cut) <= _NMS_MARGIN)).any(1)
@@ -127,11 +128,16 @@ def _score_cuts(own: Proposals, other: Proposals, thresholds: Thresholds) -> lis
     own_scores, other_scores = own.candidates(0).scores, other.candidates(0).scores
     lowest = min(own_scores.min(initial=1), other_scores.min(initial=1))
     # A constant of the graph is no cut on these scores if any of them lies below it.
-    cuts = [cut for cut in (*own.cut_offs.scores, thresholds.conf) if cut <= lowest + 1e-3]
-    # With the same number of rows on both sides, and none spare, the last row may be the model's limit.
-    if len(own_scores) == len(other_scores) == len(own.scores) >= _LEAST_LIMIT and own.labels is not None:
-        cuts.append(float(lowest))
-    return cuts
+    return [cut for cut in (*own.cut_offs.scores, thresholds.conf) if cut <= lowest + 1e-3]
+
+
+def _is_at_the_row_limit(lone: Boxes, own: Proposals, other: Proposals) -> Array:
+    """Returns for each box whether it is among the last of a list that is as long as the model lets it be."""
+    scores, other_scores = own.candidates(0).scores, other.candidates(0).scores
+    rows = len(other_scores)
+    if own.labels is None or rows < _LEAST_LIMIT or rows not in own.cut_offs.row_limits or len(scores) != rows:
+        return np.zeros(len(lone), bool)
+    return np.asarray(lone.scores <= min(other_scores[-1] + CROSSING, scores[-(rows // _LEAST_LIMIT)]))
 
 
 def _may_have_swapped(found: Boxes, true: Boxes, want: Proposals) -> Array:

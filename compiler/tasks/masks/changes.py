@@ -51,6 +51,7 @@ class Changes:
     regions: list[Region] = field(default_factory=list)
     has_contrast: bool = False  # whether the oracle gives two classes within some image
     is_multi_label: bool = False
+    drift: float = 0  # of the probabilities where both sides agree, in the worst image
 
     def add(self, other: "Changes") -> None:
         self.pixels += other.pixels
@@ -65,6 +66,7 @@ class Changes:
         self.regions += other.regions
         self.has_contrast |= other.has_contrast
         self.is_multi_label = other.is_multi_label
+        self.drift = max(self.drift, other.drift)
 
     def dice(self, label: int) -> float:
         return 2 * self.both[label] / (self.true[label] + self.found[label])
@@ -101,14 +103,16 @@ def compare_maps(got: LabelMap, want: LabelMap) -> Changes:
         both=both,
         clear_changes=count_labels(lost[~is_tie]) + count_labels(gained[~is_tie]),
         has_contrast=len(true) > 1,
+        drift=_drift(got, want),
     )
     # A pixel is clear of a class if that side has none of the class right beside it.
     lost_clear, gained_clear = ~_has_neighbour(ours, places, lost), ~_has_neighbour(theirs, places, gained)
     changes.regions += _missing_regions(theirs, places, lost_clear, "lost")
     changes.regions += _missing_regions(ours, places, gained_clear, "new")
-    if not changes.regions and want.scores is not None:
+    if not changes.regions:
+        least = LEAST_PATCH if want.scores is not None else LEAST_REGION  # labels alone do not show their ties
         on_boundary = _is_on_boundary(ours, places) & _is_on_boundary(theirs, places)
-        changes.regions += _patches(theirs, _some(places, ~on_boundary & ~is_tie))
+        changes.regions += _patches(theirs, _some(places, ~on_boundary & ~is_tie), least)
     return changes
 
 
@@ -117,6 +121,19 @@ def _near_ties(got: LabelMap, want: LabelMap, places: Places) -> Array:
     if ours is None or theirs is None or not len(ours):
         return np.zeros(len(places[0]), bool)
     return np.asarray(scores.swing(ours, theirs) <= scores.TIE)
+
+
+def _drift(got: LabelMap, want: LabelMap) -> float:
+    """Returns the mean change of the winner's probability, which matters where the map is a matte or is thresholded."""
+    if got.scores is None or want.scores is None or not want.are_probabilities:
+        return 0
+    agree = got.labels == want.labels
+    if want.scores.ndim == want.labels.ndim:
+        agree &= want.labels == 1
+        change = got.scores[agree] - want.scores[agree]
+    else:
+        change = (got.scores.max(0) - want.scores.max(0))[agree]
+    return float(abs(change).mean()) if len(change) >= LEAST_REGION else 0
 
 
 def _some(places: Places, chosen: Array) -> Places:
@@ -130,12 +147,12 @@ def _neighbours(labels: Array, places: Places) -> Iterator[Array]:
 
 
 def _has_neighbour(labels: Array, places: Places, wanted: Array) -> Array:
-    return reduce(np.logical_or, (beside == wanted for beside in _neighbours(labels, places)))
+    return np.asarray(reduce(np.logical_or, (beside == wanted for beside in _neighbours(labels, places))))
 
 
 def _is_on_boundary(labels: Array, places: Places) -> Array:
     own = labels[places]
-    return reduce(np.logical_or, (beside != own for beside in _neighbours(labels, places)))
+    return np.asarray(reduce(np.logical_or, (beside != own for beside in _neighbours(labels, places))))
 
 
 def _components(mask: Array) -> Array:
@@ -169,14 +186,14 @@ def _missing_regions(labels: Array, changed: Places, is_clear: Array, fate: Lite
                 yield Region(fate if is_lost else "moved", label, area, centre)
 
 
-def _patches(labels: Array, places: Places) -> Iterator[Region]:
-    if len(places[0]) < LEAST_PATCH:
+def _patches(labels: Array, places: Places, least: int) -> Iterator[Region]:
+    if len(places[0]) < least:
         return
     mask = np.zeros(labels.shape, bool)
     mask[places] = True
     numbers = _components(mask)[places]
     for number, area in count_labels(numbers).items():
-        if area >= LEAST_PATCH:
+        if area >= least:
             patch = _some(places, numbers == number)
             [(label, _)] = count_labels(labels[patch]).most_common(1)
             yield Region("changed", label, area, _centre(patch))

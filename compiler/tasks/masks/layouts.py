@@ -142,6 +142,8 @@ def _is_surely_a_mask(channels: Array) -> bool:
 def _may_be_a_mask(channels: Array, clues: Clues, last_operator: str) -> bool:
     if scores.are_probabilities(channels):
         return last_operator == "Sigmoid" or looks_like_a_mask(channels)
+    if sum(x.shape[2:] == clues.extent for x in clues.inputs.values()) > 1:  # such as the flow between two frames
+        return False
     if channels.shape[1] == 1:
         return bool(channels.min() < 0)  # otherwise a depth map, or the like
     is_shaped_as_the_input = prod(channels.shape) == clues.image.size

@@ -12,7 +12,7 @@ from onnx2cann.compiler.tasks import scores
 from onnx2cann.compiler.tasks.clues import Clues
 from onnx2cann.compiler.tasks.masks.changes import LEAST_REGION, Changes, Region, compare_maps
 from onnx2cann.compiler.tasks.masks.drawing import draw_masks
-from onnx2cann.compiler.tasks.masks.layouts import MaskOutput, Masks, masks_of, recognise_masks
+from onnx2cann.compiler.tasks.masks.layouts import LabelMap, MaskOutput, Masks, masks_of, recognise_masks
 from onnx2cann.compiler.tasks.task import Finding, Task
 from onnx2cann.compiler.tasks.words import counted, listed, unseen_note
 
@@ -21,6 +21,8 @@ LEAST_DICE_AMONG_TIES = 0.9  # of a class whose changed pixels are nearly all ne
 LEAST_DICE_OF_A_SAMPLE = 0.8
 # One pixel along its boundary costs a smaller class several hundredths of Dice.
 SMALL_CLASS, SMALL_SHARE = 1000, 0.05
+MOST_DRIFT = 0.1
+_CLEAR_CHANGE = 2.0  # of a logit
 _MOST_REGIONS_KEPT = 20  # for each image
 
 
@@ -56,6 +58,8 @@ class Segmentation(Task[Masks, Changes]):
         for ours, theirs in zip(got, want, strict=True):
             changes = compare_maps(ours, theirs)
             total.add(changes if theirs.channel is None else _as_class(changes, theirs.channel, len(want)))
+            if self.decoder.is_guess and not total.regions:
+                total.regions += _lost_in_one_channel(ours, theirs)
         total.regions = sorted(total.regions, key=_gravity, reverse=True)[:_MOST_REGIONS_KEPT]
         return total
 
@@ -86,7 +90,11 @@ class Segmentation(Task[Masks, Changes]):
         figures: dict[str, Any] = {"pixels": total.pixels, "changed_pixels": total.changed, "classes": rows}
         figures |= {"near_ties": total.near_ties, "changed_regions": len(total.regions), "unseen_classes": unseen}
         figures["multi_label"] = total.is_multi_label
-        return Finding(figures, summary, total.changed / total.pixels, faults, notes, _doubt(total))
+        doubt = _doubt(total)
+        shrunk = [label for label in small if total.dice(label) < LEAST_DICE_OF_A_SAMPLE]
+        if shrunk and not doubt and len(judged) < (1 if total.is_multi_label else 2):
+            doubt = f"all that the masks hold is too small to judge, and {self.class_name(shrunk[0])} has changed"
+        return Finding(figures, summary, total.changed / total.pixels, faults, notes, doubt)
 
     def conclude_sample(self, measurements: Sequence[Changes]) -> Finding:
         total = _summed(measurements)
@@ -127,6 +135,8 @@ class Segmentation(Task[Masks, Changes]):
     def _faults(self, total: Changes, least_dice: Mapping[int, float]) -> list[str]:
         """Returns the faults, the gravest first."""
         regions, dice_faults = self._faulty_regions(total), self._dice_faults(total, least_dice)
+        if total.drift > MOST_DRIFT:
+            dice_faults.append(f"a mask's probabilities change by {total.drift:.2f} on average, over {MOST_DRIFT}")
         if not regions:
             return dice_faults
         sentence = self._sentence(regions[0])
@@ -172,6 +182,19 @@ def _as_class(changes: Changes, channel: int, channels: int) -> Changes:
         clear_changes=inside(changes.clear_changes),
         regions=regions,
     )
+
+
+def _lost_in_one_channel(got: LabelMap, want: LabelMap) -> list[Region]:
+    """Logits that seem to compete may be nested masks, of which the inner never wins."""
+    if got.scores is None or want.scores is None or want.scores.ndim == want.labels.ndim:
+        return []
+    regions = []
+    for channel, (ours, theirs) in enumerate(zip(got.scores, want.scores)):
+        crosses = ((ours > 0) != (theirs > 0)) & (abs(ours - theirs) > _CLEAR_CHANGE)
+        if np.count_nonzero(crosses) >= LEAST_REGION:
+            changes = compare_maps(*(LabelMap.from_one_channel(plane, False) for plane in (ours, theirs)))
+            regions += [r._replace(label=channel) for r in changes.regions if r.is_one_sided and r.label == 1]
+    return regions
 
 
 def _summed(measurements: Sequence[Changes]) -> Changes:
