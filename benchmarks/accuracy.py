@@ -1,6 +1,6 @@
-"""Prints a table of comparisons by chip and precision. Flags after the model are those of `onnx2cann compare`.
+"""Prints the figure against labels by chip and precision. Flags after the model are those of `onnx2cann compare`.
 
-python benchmarks/accuracy.py MODEL.onnx --input photos [...]
+python benchmarks/accuracy.py MODEL.onnx --labels PATH [...]
 """
 
 import json
@@ -14,13 +14,7 @@ PRECISIONS = ("origin", "hf32", "mixed", "fp16", "bf16")
 
 
 def figure(report: dict) -> str:
-    """Returns a detector's mAP, the lowest Dice of a mask's classes, or else the largest channel error."""
-    task = report["task"]
-    if "map50_95" in task:
-        return f"mAP {float(task['map50_95']):.3f}"
-    if task.get("classes"):
-        return f"Dice {min(float(row['dice']) for row in task['classes']):.3f}"
-    return f"error {max(float(output['error']) for output in report['outputs']):.1e}"
+    return f"{float(report['labelled']['compiled']):.3f}"
 
 
 def cell(arguments: list[str]) -> str:
@@ -34,7 +28,7 @@ def cell(arguments: list[str]) -> str:
         report = json.loads(path.read_text())
     text = figure(report)
     if not report["passed"]:
-        text += ", fails"
+        text += " *"
     if not report["conclusive"]:
         text += ", inconclusive"
     return text

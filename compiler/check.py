@@ -37,6 +37,7 @@ def _blocked(blockers: Sequence[Blocker]) -> dict[str, Any]:
         "calls": None,
         "unlisted": {},
         "caveats": [],
+        "notes": [],
         "blockers": [asdict(blocker) for blocker in blockers],
     }
 
@@ -53,5 +54,6 @@ def _compiled(module: Module) -> dict[str, Any]:
         "calls": len(module.routine.calls),
         "unlisted": module.unlisted,
         "caveats": module.caveats,
+        "notes": list(module.notes),
         "blockers": [],
     }

@@ -31,6 +31,7 @@ class Module:
     precision: str
     variants: tuple[Variant, ...]  # they share their weights and one arena
     node_types: dict[str, str]  # the operator of each node of the ONNX file
+    notes: Sequence[str] = ()  # what the compiler assumed; a .cann file does not keep them
 
     def main_node(self, call: Call) -> str:
         return main_origin(call.nodes, self.node_types, traits_of)
@@ -86,9 +87,9 @@ class Module:
     @property
     def warnings(self) -> list[str]:
         if not (unlisted := self.unlisted):
-            return self.caveats
+            return [*self.notes, *self.caveats]
         summary = (
             f"{sum(unlisted.values())} calls are not listed for the {self.chip.family.label} in the vendor's tables "
             f"and may not run there: {', '.join(f'{name} ({count})' for name, count in unlisted.items())}"
         )
-        return [summary, *self.caveats]
+        return [*self.notes, summary, *self.caveats]

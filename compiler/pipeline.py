@@ -23,7 +23,7 @@ from onnx2cann.passes.pipeline import Observer, import_model, unobserved
 from onnx2cann.passes.precision.casts import reduce_precision
 from onnx2cann.passes.precision.keep import kept_nodes
 from onnx2cann.passes.precision.modes import find_mode
-from onnx2cann.passes.read.interface import bind_inputs
+from onnx2cann.passes.read.interface import batch_notes, bind_inputs
 from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.shape_sets import shape_sets
 
@@ -39,17 +39,15 @@ def import_graphs(
     load_plugins()
     out_nodes = options.out_nodes
     fixed = {name: Value.constant(name, data) for name, data in (constants or {}).items()}
-    sets = shape_sets(
-        model,
-        {} if options.input_shapes is None else options.input_shapes,
-        options.dynamic_batch_size,
-        options.dynamic_image_size,
-    )
+    given = {} if options.input_shapes is None else options.input_shapes
+    sets = shape_sets(model, given, options.dynamic_batch_size, options.dynamic_image_size)
     graphs = []
     for shapes in sets:
         inputs = bind_inputs(model, shapes, out_nodes) | fixed
         evaluate_node = partial(evaluate, max_dim=options.bound_for(inputs))
         graphs.append(import_model(model, inputs, out_nodes, evaluate_node, traits_of, observe))
+        if not options.dynamic_batch_size:
+            graphs[-1].notes += batch_notes(model, given, inputs)
     return graphs
 
 
@@ -72,7 +70,7 @@ def lower_graphs(graphs: Sequence[Graph], options: Options, observe: Observer = 
     variants = tuple(Variant(routine, plan_memory(routine, chip)) for routine in routines)
     for variant in variants:
         require_sane_arena(graphs[0].label, variant)
-    return Module(chip, mode, variants, graphs[0].node_types)
+    return Module(chip, mode, variants, graphs[0].node_types, graphs[0].notes)
 
 
 def _precision_mode(name: str, chip: Chip) -> str:

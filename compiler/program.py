@@ -14,8 +14,8 @@ from onnx2cann.compiler.pipeline import build
 from onnx2cann.compiler.run.feeds import match_feeds
 from onnx2cann.compiler.run.host.run import run_emitted
 from onnx2cann.compiler.run.simulate.machine import Simulator
-from onnx2cann.compiler.store.read import read_module
-from onnx2cann.compiler.store.write import write_module
+from onnx2cann.compiler.store.read import module_from_bytes, read_module
+from onnx2cann.compiler.store.write import module_to_bytes, write_module
 from onnx2cann.compiler.view.describe import describe
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
@@ -26,8 +26,8 @@ from onnx2cann.passes.read.load import ModelSource, load_model
 class Program:
     """A model as aclnn calls for one chip. `onnx2cann.compile` and `onnx2cann.load` make one."""
 
-    def __init__(self, module: Module) -> None:
-        self._module = module
+    def __init__(self, module: Module, source: ModelSource | None = None) -> None:
+        self._module, self._source = module, source
         self._simulator = Simulator(module)
 
     def run(self, inputs: Mapping[str, npt.ArrayLike], device: str = "sim") -> dict[str, Array]:
@@ -51,8 +51,20 @@ class Program:
         """Writes a .cann file, whole or not at all."""
         write_module(self._module, as_path("path", path))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (module_to_bytes(self._module), self._source)
+
     def __repr__(self) -> str:
         return f"<Program of {len(self._module.routine.calls)} calls for {self._module.chip.name}>"
+
+
+def _unpickled(content: bytes, source: ModelSource | None) -> Program:
+    return Program(module_from_bytes(content), source)
+
+
+def parts_of(program: Program) -> tuple[Module, ModelSource | None]:
+    """Returns its calls, and the model that it was compiled from unless it was loaded."""
+    return program._module, program._source
 
 
 def compile(
@@ -91,7 +103,8 @@ def compile(
         resize_strategy=resize_strategy,
         max_dim=max_dim,
     )
-    return Program(build(load_model(model), options))
+    file = load_model(model)
+    return Program(build(file, options), file.path.absolute() if file.path else file.proto)
 
 
 def load(path: str | os.PathLike[str]) -> Program:

@@ -126,6 +126,7 @@ class Graph:
     metadata: dict[str, str]
     traits_of: Callable[[str], Traits]
     depth: int = 0  # how many If and Loop nodes it lies in
+    notes: list[str] = field(default_factory=list)  # what was assumed of the model, for the user to know
 
     def inputs_behind(self, values: Sequence[Value]) -> tuple[str, ...]:
         """The inputs of the graph whose data reaches any of the values."""

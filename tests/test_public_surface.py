@@ -2,6 +2,7 @@
 
 import enum
 import inspect
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import typer
 import onnx2cann
 from onnx2cann.compiler.cli import commands
 from onnx2cann.compiler.compare.report import Report
+from onnx2cann.compiler.compare.tune.search import Tuning
 from tests.fuzz import control_model
 from tests.support import assert_close, oracle, random_feeds
 
@@ -38,6 +40,7 @@ def surface():
     for owner, names in methods.items():
         for name in names.split():
             yield from parameters(f"{owner.__name__}.{name}", getattr(owner, name))
+    yield from (f"Tuning.{field.name}" for field in fields(Tuning))
     yield from (f"Report.{name}" for name in ("passed", "status") if hasattr(Report, name))
     for name, command in typer.main.get_command(commands.app).commands.items():
         for p in command.params:

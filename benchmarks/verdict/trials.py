@@ -19,8 +19,9 @@ from onnx2cann.compiler.compare.score.outcome import measure
 from onnx2cann.compiler.compare.score.standard import standard_for
 from onnx2cann.compiler.compare.score.verdict import judge_samples
 from onnx2cann.compiler.compare.settings import Settings
-from onnx2cann.compiler.data.images import Preprocessing
+from onnx2cann.compiler.data.sets import Entry
 from onnx2cann.compiler.options import Options
+from onnx2cann.compiler.preprocessing import Preprocessing
 from onnx2cann.passes.read.load import load_model
 
 
@@ -55,7 +56,7 @@ def trials(subject: Subject) -> Iterator[Trial]:
     with tempfile.TemporaryDirectory() as board:
         options = Options(input_shapes=subject.input_shapes)
         runner = Runner(load_model(subject.model), Settings(options, subject.preprocessing, against=Path(board)))
-    feeds = [runner.read(sources).feeds for sources in subject.samples]
+    feeds = [runner.read(Entry("", "", sources)).feeds for sources in subject.samples]
     want = [runner.oracle_outputs(inputs) for inputs in feeds]
     runs = [Run(inputs, outputs, outputs) for inputs, outputs in zip(feeds, want)]
     decoding, standard = choose_decoding(runner, runs[0]), standard_for(runner)

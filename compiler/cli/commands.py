@@ -19,7 +19,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=N
 Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX file.")]
 ModelOrProgram = Annotated[Path, Argument(metavar="MODEL|FILE.cann", help="An ONNX file, or a compiled program.")]
 Inputs = Annotated[
-    list[str] | None, Option("--input", metavar="[NAME=]PATH", help="A .npy, .npz or raw .bin file, or a picture.")
+    list[str] | None, Option("--input", metavar="[NAME=]PATH", help="A picture, volume or array, or a folder.")
 ]
 DemoModel = StrEnum("DemoModel", ["yolo", "unet", "segnet"])
 Level = StrEnum("Level", ["aclnn", "l0"])
@@ -150,20 +150,14 @@ def run(
     ] = Device.sim,
 ) -> None:
     """Run a model's aclnn calls."""
-    from onnx2cann.compiler.cli.outputs import save_inputs_to, show_outputs
-    from onnx2cann.compiler.data.sample import assign_files, read_sample
-    from onnx2cann.compiler.program import Program
+    from onnx2cann.compiler.cli.running import run_files
 
-    module = flags.open(model)
-    sample = read_sample(module.input_types, assign_files(module.input_types, inputs or []), pictures.preprocessing())
-    if save_inputs:
-        save_inputs_to(save_inputs, sample)
-    show_outputs(Program(module).run(sample.feeds, device), output)
+    run_files(flags.open(model), inputs or [], pictures.preprocessing(), device, output, save_inputs)
 
 
 @command
 def compare(
-    model: Model,
+    model: ModelOrProgram,
     flags: CompileFlags,
     pictures: PictureFlags,
     judging: JudgingFlags,
@@ -173,18 +167,21 @@ def compare(
     ] = False,
     json_file: Annotated[Path | None, Option("--json", metavar="FILE", help="Write the result as JSON.")] = None,
     csv_file: Annotated[Path | None, Option("--csv", metavar="FILE", help="Write the layers as CSV.")] = None,
+    save_boxes: Annotated[Path | None, Option(metavar="FILE", help="Write the boxes as COCO results.")] = None,
     page: Annotated[Path | None, Option("--report", metavar="FILE.html", help="Write an offline page.")] = None,
 ) -> None:
     """Judge the compiled model against onnxruntime."""
     from onnx2cann.compiler.cli.comparing import compare_files, make_runner
     from onnx2cann.compiler.cli.verdict import show_report
-    from onnx2cann.compiler.compare.report import Report
+    from onnx2cann.compiler.compare.report import Report, write_coco_results
     from onnx2cann.compiler.files import write_text
 
-    comparison = compare_files(make_runner(model, flags, pictures, judging, against), judging)
+    comparison = compare_files(make_runner(model, flags, pictures, judging, against, bool(save_boxes)), judging)
     report = Report(comparison, require_conclusive=require_conclusive, with_msprobe=bool(json_file or csv_file or page))
     if json_file:
         write_text(_safe_output(model, json_file), json.dumps(report.to_dict(), indent=1))
+    if save_boxes:
+        write_coco_results(comparison, _safe_output(model, save_boxes))
     if csv_file:
         report.save_csv(_safe_output(model, csv_file))
     if page:
@@ -200,12 +197,13 @@ def tune(
     pictures: PictureFlags,
     judging: JudgingFlags,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The keep list.")] = Path("keep_dtype.txt"),
+    time_limit: Annotated[float, Option(min=0, metavar="SECONDS", help="Then write the best list so far.")] = 150,
 ) -> None:
     """Find layers to keep in float32 so that fp16, or --precision, passes."""
     from onnx2cann.compiler.cli.comparing import make_runner, run_tuning
 
     runner = make_runner(model, replace(flags, precision=flags.precision or "fp16"), pictures, judging)
-    raise typer.Exit(0 if run_tuning(runner, judging, _safe_output(model, output)) else 1)
+    raise typer.Exit(0 if run_tuning(runner, judging, time_limit, _safe_output(model, output)) else 1)
 
 
 @command

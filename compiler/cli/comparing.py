@@ -6,25 +6,35 @@ from pathlib import Path
 from onnx2cann.compiler.cli.flags import CompileFlags, JudgingFlags, PictureFlags, warn
 from onnx2cann.compiler.cli.verdict import show_progress
 from onnx2cann.compiler.cli.workers import worker_processes
+from onnx2cann.compiler.compare.cases import Cases, list_cases
 from onnx2cann.compiler.compare.comparison import Comparison, run_comparison
-from onnx2cann.compiler.compare.run.runner import Runner
+from onnx2cann.compiler.compare.run.runner import Runner, runner_for_program
 from onnx2cann.compiler.compare.settings import Settings
-from onnx2cann.compiler.compare.tune import tune
+from onnx2cann.compiler.compare.tune.search import Trial, tune
 from onnx2cann.compiler.data.sample import assign_files
-from onnx2cann.compiler.data.sets import Inputs
 from onnx2cann.compiler.files import write_text
+from onnx2cann.compiler.options import Options
+from onnx2cann.compiler.store.read import is_program_file
 from onnx2cann.compiler.tasks.task import Thresholds
 from onnx2cann.compiler.tasks.user_decoder import UserFunction
+from onnx2cann.compiler.tasks.words import counted
 from onnx2cann.errors import printable
 from onnx2cann.passes.read.load import load_model
 
+_NODES_SHOWN = 12
+
 
 def make_runner(
-    path: Path, flags: CompileFlags, pictures: PictureFlags, judging: JudgingFlags, against: Path | None = None
+    path: Path,
+    flags: CompileFlags,
+    pictures: PictureFlags,
+    judging: JudgingFlags,
+    against: Path | None = None,
+    keeps_boxes: bool = False,
 ) -> Runner:
-    model = load_model(path)
+    model = None if is_program_file(path) else load_model(path)
     settings = Settings(
-        options=flags.options(model),
+        options=flags.options(model) if model else Options(),
         preprocessing=pictures.preprocessing(),
         task=judging.task,
         decoder=None if judging.decoder is None else UserFunction(judging.decoder),
@@ -32,8 +42,11 @@ def make_runner(
         tolerance=judging.tolerance,
         against=against,
         reference=judging.reference,
+        labels=judging.labels,
+        max_drop=judging.max_drop,
+        keeps_boxes=keeps_boxes,
     )
-    runner = Runner(model, settings)
+    runner = Runner(model, settings) if model else runner_for_program(flags.open(path), None, settings)
     for warning in runner.warnings:
         warn(warning)
     return runner
@@ -41,29 +54,27 @@ def make_runner(
 
 def compare_files(runner: Runner, judging: JudgingFlags) -> Comparison:
     with worker_processes(judging.jobs) as executor:
-        return run_comparison(runner, _files(runner, judging), executor, show_progress)
+        return run_comparison(runner, _cases(runner, judging), executor, show_progress)
 
 
-def run_tuning(runner: Runner, judging: JudgingFlags, output: Path) -> bool:
-    def on_trial(count: int, passed: bool) -> None:
-        print(f"keeping {count} layers: {'passes' if passed else 'fails'}", file=sys.stderr)
+def run_tuning(runner: Runner, judging: JudgingFlags, seconds: float, output: Path) -> bool:
+    def on_trial(trial: Trial) -> None:
+        kept = f"{counted(len(trial.candidate.layers), 'layer')}, {trial.candidate.description}"
+        print(printable(f"keeping {kept}: {'passes' if trial.passes else 'fails'}; {trial.figure}"), file=sys.stderr)
 
     with worker_processes(judging.jobs) as executor:
-        tuning = tune(runner, _files(runner, judging), executor, on_trial)
-    verdict, precision = tuning.comparison.verdict, runner.precision
-    if tuning.keep is None:
-        lines = [f"No set of layers helps: with all of them in float32, {verdict.faults[0]}"]
-    else:
+        tuning = tune(runner, _cases(runner, judging), executor, seconds, on_trial)
+    lines = [tuning.summary, *tuning.notes]
+    if tuning.passed or tuning.keep:
         write_text(output, "".join(f"{name}\n" for name in tuning.keep))
-        kept = (
-            f"{tuning.layers_kept} of {tuning.layers} layers in float32" if tuning.layers_kept else "nothing more kept"
-        )
-        lines = [f"{precision} passes with {kept}. Use --precision {precision} --keep-dtype {output}"]
-        lines += tuning.keep
-        lines += [f"but that is inconclusive: {doubt}" for doubt in verdict.doubts]
+        lines[0] += f". {'Use' if tuning.passed else 'For the best, use'} --precision {runner.precision}"
+        lines[0] += f" --keep-dtype {output}"
+        lines += tuning.keep[:_NODES_SHOWN]
+    if tuning.keep[_NODES_SHOWN:]:
+        lines.append(f"and {len(tuning.keep) - _NODES_SHOWN} more")
     print(*map(printable, lines), sep="\n  ")
-    return tuning.keep is not None
+    return tuning.passed
 
 
-def _files(runner: Runner, judging: JudgingFlags) -> Inputs | None:
-    return assign_files(runner.input_types, judging.inputs) if judging.inputs else None
+def _cases(runner: Runner, judging: JudgingFlags) -> Cases:
+    return list_cases(runner, assign_files(runner.input_types, judging.inputs) if judging.inputs else None)

@@ -2,6 +2,7 @@
 
 from onnx2cann.compiler.cli.flags import CompileFlags
 from onnx2cann.compiler.cli.verdict import show_report
+from onnx2cann.compiler.compare.cases import list_cases
 from onnx2cann.compiler.compare.comparison import run_comparison
 from onnx2cann.compiler.compare.report import Report
 from onnx2cann.compiler.compare.run.runner import Runner
@@ -23,7 +24,8 @@ def run_demo(name: str, flags: CompileFlags) -> bool:
     lines = list(listing(module))
     print(*lines[:_HEAD], f"  ... {len(lines) - _HEAD - _TAIL} more lines", *lines[-_TAIL:], sep="\n")
     print("\n3. The simulator beside onnxruntime, on a drawn scene\n")
-    comparison = run_comparison(Runner(model, Settings(flags.options(model))), scene_for(model.proto))
+    runner = Runner(model, Settings(flags.options(model)))
+    comparison = run_comparison(runner, list_cases(runner, scene_for(model.proto)))
     report = Report(comparison, with_msprobe=False)
     show_report(report.to_dict())
     return report.passed

@@ -14,9 +14,9 @@ from onnx2cann.compiler.cli import parse
 from onnx2cann.errors import Error, printable
 
 if TYPE_CHECKING:
-    from onnx2cann.compiler.data.images import Preprocessing
     from onnx2cann.compiler.module import Module
     from onnx2cann.compiler.options import Options
+    from onnx2cann.compiler.preprocessing import Preprocessing
     from onnx2cann.passes.read.load import ModelFile
 
 
@@ -130,26 +130,46 @@ class CompileFlags:
 
 @dataclass(frozen=True)
 class PictureFlags:
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="Prepare pictures as ultralytics, yolox or imagenet does.")
+    ] = None
     letterbox: Annotated[
-        bool, Option("--letterbox/--stretch", help="Keep a picture's proportions and pad it, or stretch it.")
-    ] = False
+        bool | None, Option("--letterbox/--stretch", help="Keep a picture's proportions and pad it, or stretch it.")
+    ] = None
     scale: Annotated[
         str | None, Option(metavar="NUMBER", help="A pixel becomes (pixel * scale - mean) / std.  [default: 1/255]")
     ] = None
-    mean: Annotated[str, Option(metavar="NUMBERS", help="One number, or one for each channel.")] = "0"
-    std: Annotated[str, Option(metavar="NUMBERS", help="One number, or one for each channel.")] = "1"
-    bgr: Annotated[bool, Option("--bgr/--rgb", help="The model's channel order.")] = False
+    mean: Annotated[str | None, Option(metavar="NUMBERS", help="One, or one for each channel.  [default: 0]")] = None
+    std: Annotated[str | None, Option(metavar="NUMBERS", help="One, or one for each channel.  [default: 1]")] = None
+    bgr: Annotated[bool | None, Option("--bgr/--rgb", help="The model's channel order.  [default: rgb]")] = None
+    window: Annotated[
+        str | None, Option(metavar="LOW,HIGH", help="Clip raw intensities to this range, and scale it to 0..1.")
+    ] = None
+    spacing: Annotated[str | None, Option(metavar="X,Y,Z", help="Resample a volume to voxels of this size.")] = None
+    tile: Annotated[bool, Option("--tile", help="Slide the input over a picture, as over a volume.")] = False
+    overlap: Annotated[float | None, Option(metavar="SHARE", help="Of the sliding windows.  [default: 0.25]")] = None
 
     def preprocessing(self) -> "Preprocessing":
-        from onnx2cann.compiler.data.images import Preprocessing
+        from onnx2cann.compiler.preprocessing import Preprocessing
 
-        scale = None
-        if self.scale:
-            scale, *extra = parse.numbers(self.scale, "--scale")
-            if extra:
-                raise Error(f"--scale: '{self.scale}' is more than one number", "use --std to scale each channel")
-        mean, std = parse.numbers(self.mean, "--mean"), parse.numbers(self.std, "--std")
-        return Preprocessing(self.letterbox, scale, mean, std, self.bgr)
+        def numbers(text: str | None, flag: str) -> tuple[float, ...] | None:
+            return None if text is None else parse.numbers(text, flag)
+
+        scale, *extra = numbers(self.scale or None, "--scale") or [None]
+        if extra:
+            raise Error(f"--scale: '{self.scale}' is more than one number", "use --std to scale each channel")
+        return Preprocessing.of(
+            self.preset,
+            letterbox=self.letterbox,
+            scale=scale,
+            mean=numbers(self.mean, "--mean"),
+            std=numbers(self.std, "--std"),
+            bgr=self.bgr,
+            window=numbers(self.window, "--window"),
+            spacing=numbers(self.spacing, "--spacing"),
+            tile=self.tile,
+            overlap=self.overlap,
+        )
 
 
 @dataclass(frozen=True)
@@ -157,6 +177,12 @@ class JudgingFlags:
     inputs: Annotated[
         list[str] | None,
         Option("--input", metavar="[NAME=]PATH", help="A picture, volume or array, or a folder.  [default: random]"),
+    ] = None
+    labels: Annotated[
+        Path | None, Option(metavar="PATH", help="A data.yaml, COCO JSON, or a folder of YOLO text, masks or classes.")
+    ] = None
+    max_drop: Annotated[
+        float | None, Option(metavar="D", help="Let the labels decide: fail if mAP, mIoU, Dice or top-1 drops more.")
     ] = None
     reference: Annotated[
         Path | None, Option(metavar="OTHER.onnx", help="The model for onnxruntime to run.  [default: MODEL]")

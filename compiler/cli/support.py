@@ -55,7 +55,7 @@ def _notes(row: dict[str, Any]) -> Iterator[_Note]:
     if row["unlisted"]:
         yield _Note(f"unlisted: {_counted(row['unlisted'])}")
     yield from _host_notes(row["host_steps"])
-    for caveat in row["caveats"]:
+    for caveat in (*row["notes"], *row["caveats"]):
         yield _Note(caveat)
     for blocker in row["blockers"]:
         title = f"{blocker['op']} '{blocker['node']}' ({blocker['operands']})"

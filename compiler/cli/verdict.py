@@ -12,12 +12,13 @@ _ROWS = 5
 Row = dict[str, Any]
 
 
-def show_progress(results: Iterable[Any], count: int) -> Iterable[Any]:
+def show_progress(results: Iterable[Any], total: int | None) -> Iterable[Any]:
+    count = total or 1
     for done, result in enumerate(results, start=1):
         is_next_tenth = done * 10 // count > (done - 1) * 10 // count
         if count > 1 and (sys.stderr.isatty() or is_next_tenth):
             end = "\r" if sys.stderr.isatty() and done < count else "\n"
-            print(f"compared {done} of {count} samples", end=end, file=sys.stderr, flush=True)
+            print(f"done with {done} of {count} samples", end=end, file=sys.stderr, flush=True)
         yield result
 
 
@@ -44,10 +45,25 @@ def _heading(report: dict[str, Any]) -> list[str]:
         lines.append(f"{report['judged']} for {report['soc']} in {report['precision']}, on {data}")
     tasks = (report["task"], *report["other_tasks"])
     lines += [f"{task['name']}: {task['summary']}" for task in tasks if "summary" in task]
+    if report["labelled"]:
+        lines += _labelled(report["labelled"])
     lines += [f"note: {note}" for note in report["notes"]]
     lines += [f"not judged: {cause}" for cause in skipped[:_ROWS]]
     if skipped[_ROWS:]:
         lines.append(f"not judged: {len(skipped) - _ROWS} more, which --json lists")
+    return lines
+
+
+def _labelled(labelled: Row) -> list[str]:
+    def change(row: Row) -> str:
+        return f"{float(row['reference']):.4f} -> {float(row['compiled']):.4f}"
+
+    low, high = map(float, labelled["interval"])
+    drop = f"drop {float(labelled['drop']):.4f} (95% interval {low:.4f} to {high:.4f})"
+    others = [f"{name} {change(row)}" for name, row in labelled["other_metrics"].items()]
+    lines = ["; ".join([f"labels: {labelled['metric']} {change(labelled)}, {drop}", *others])]
+    if losing := [f"{row['name']} {change(row)}" for row in labelled["classes"][:3] if row["drop"] >= 5e-5]:
+        lines.append(f"classes that lose most: {', '.join(losing)}")
     return lines
 
 

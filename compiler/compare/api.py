@@ -1,36 +1,46 @@
-"""The public function `onnx2cann.compare`."""
+"""The public functions `onnx2cann.compare` and `onnx2cann.tune`."""
 
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 from onnx2cann.compiler.arguments import as_numbers, as_path, refuse
+from onnx2cann.compiler.compare.cases import list_cases
 from onnx2cann.compiler.compare.comparison import run_comparison
-from onnx2cann.compiler.compare.report import Report
-from onnx2cann.compiler.compare.run.runner import Runner
+from onnx2cann.compiler.compare.report import Report, write_coco_results
+from onnx2cann.compiler.compare.run.runner import Runner, runner_for_program
 from onnx2cann.compiler.compare.settings import Settings
-from onnx2cann.compiler.data.images import Preprocessing
+from onnx2cann.compiler.compare.tune import search
 from onnx2cann.compiler.data.sets import Inputs
 from onnx2cann.compiler.options import Options
+from onnx2cann.compiler.preprocessing import Preprocessing
+from onnx2cann.compiler.program import Program, parts_of
 from onnx2cann.compiler.tasks.task import DEFAULT_CONFIDENCE, DEFAULT_NMS_IOU, Thresholds
 from onnx2cann.compiler.tasks.user_decoder import DecoderSource, UserFunction
+from onnx2cann.errors import Error
 from onnx2cann.passes.read.load import ModelSource, load_model
+
+PathLike = str | os.PathLike[str]
 
 
 def compare(
-    model: ModelSource,
+    model: ModelSource | Program,
     inputs: Inputs | None = None,
     *,
     task: str = "auto",
-    against: str | os.PathLike[str] | None = None,
+    against: PathLike | None = None,
     reference: ModelSource | None = None,
     decoder: DecoderSource | None = None,
     conf: float = DEFAULT_CONFIDENCE,
     iou: float = DEFAULT_NMS_IOU,
     min_dice: float | None = None,
     tolerance: float | None = None,
+    labels: PathLike | None = None,
+    max_drop: float | None = None,
+    save_boxes: PathLike | None = None,
     require_conclusive: bool = False,
     executor: Executor | None = None,
     letterbox: bool = False,
@@ -42,24 +52,90 @@ def compare(
 ) -> Report:
     """Compiles the model with `options`, those of `compile`, and judges it against onnxruntime on the original.
 
-    `inputs` is arrays or files by input name, a file, a folder, or a list of these; seeded random data if absent.
+    `inputs` is arrays or files by input name, a file, a folder, or any iterable of these; seeded random data if absent.
     `against` is a folder of a board's output files, to be judged in place of the simulator's. `reference` is another
     model for onnxruntime to run. `decoder` is a function, or FILE.py:NAME, that turns the outputs into boxes, masks,
     classes, text or pictures. Boxes count above `conf`, after NMS at `iou`, and each class of a mask needs `min_dice`.
+    `labels` adds both sides' mAP, mIoU, Dice or top-1, of which at most `max_drop` may be lost.
     With `require_conclusive`, an inconclusive report has not `passed`. `executor` spreads the samples over threads,
     processes or a cluster that sees the same files.
+    `preset`, `window`, `spacing`, `tile` and `overlap` are as the flags of those names.
     """
-    file = load_model(model)
-    if not isinstance(scale, Real | None):
-        refuse("scale", scale, "a number")
-    settings = Settings(
-        options=Options.named(options),
-        preprocessing=Preprocessing(letterbox, scale, as_numbers("mean", mean), as_numbers("std", std), bgr),
-        task=task,
-        decoder=None if decoder is None else UserFunction(decoder),
-        thresholds=Thresholds(conf, iou, min_dice),
-        tolerance=tolerance,
-        against=None if against is None else as_path("against", against),
-        reference=reference,
+    pictures = {"letterbox": letterbox, "scale": scale, "mean": mean, "std": std, "bgr": bgr}
+    judging = {"task": task, "against": against, "reference": reference, "decoder": decoder, "labels": labels}
+    limits = {"conf": conf, "iou": iou, "min_dice": min_dice, "tolerance": tolerance, "max_drop": max_drop}
+    settings = replace(settings_from(options | pictures | judging | limits), keeps_boxes=save_boxes is not None)
+    if isinstance(model, Program):
+        if settings.options != Options():
+            raise Error("the program is compiled already, so no option can change it", "pass the ONNX file instead")
+        runner = runner_for_program(*parts_of(model), settings)
+    else:
+        runner = Runner(load_model(model), settings)
+    comparison = run_comparison(runner, list_cases(runner, inputs), executor)
+    if save_boxes is not None:
+        write_coco_results(comparison, as_path("save_boxes", save_boxes))
+    return Report(comparison, require_conclusive=require_conclusive)
+
+
+def tune(
+    model: ModelSource,
+    inputs: Inputs | None = None,
+    *,
+    time_limit: float = search.DEFAULT_SECONDS,
+    executor: Executor | None = None,
+    **options: Any,
+) -> search.Tuning:
+    """Looks for layers to keep in float32 so that `compare`, with these `options`, passes. The default is fp16.
+
+    After `time_limit` seconds, or Ctrl-C, it returns the best list so far.
+    """
+    if not (isinstance(time_limit, Real) and time_limit >= 0):
+        refuse("time_limit", time_limit, "a number of seconds")
+    if "against" in options:
+        raise Error("a board's files cannot be tuned", "leave out against=")
+    runner = Runner(load_model(model), settings_from({"precision": "fp16"} | options))
+    return search.tune(runner, list_cases(runner, inputs), executor, time_limit, lambda trial: None)
+
+
+def settings_from(keywords: dict[str, Any]) -> Settings:
+    """Sorts the keywords of `compare`. What remains is for `compile`."""
+    rest = dict(keywords)
+
+    def take(name: str, convert: Any = None, default: Any = None) -> Any:
+        value = rest.pop(name, default)
+        return convert(name, value) if convert and value is not None else value
+
+    # A keyword at its default cannot be told from one that is not given, so it leaves the preset's value.
+    mean, std = take("mean", as_numbers), take("std", as_numbers)
+    preprocessing = Preprocessing.of(
+        take("preset"),
+        letterbox=take("letterbox") or None,
+        scale=take("scale", _as_number),
+        mean=None if mean == (0,) else mean,
+        std=None if std == (1,) else std,
+        bgr=take("bgr") or None,
+        window=take("window", as_numbers),
+        spacing=take("spacing", as_numbers),
+        tile=take("tile"),
+        overlap=take("overlap", _as_number),
     )
-    return Report(run_comparison(Runner(file, settings), inputs, executor), require_conclusive=require_conclusive)
+    return Settings(
+        preprocessing=preprocessing,
+        task=take("task", default="auto"),
+        decoder=take("decoder", lambda _, source: UserFunction(source)),
+        thresholds=Thresholds(
+            take("conf", None, DEFAULT_CONFIDENCE), take("iou", None, DEFAULT_NMS_IOU), take("min_dice")
+        ),
+        tolerance=take("tolerance"),
+        against=take("against", as_path),
+        reference=take("reference"),
+        labels=take("labels", as_path),
+        max_drop=take("max_drop"),
+        options=Options.named(rest),
+    )
+
+
+def _as_number(name: str, value: object) -> float:
+    if not isinstance(value, Real):
+        refuse(name, value, "a number")
+    return float(value)

@@ -1,30 +1,35 @@
 """A whole comparison: every sample through the three stages, and the verdict on them all."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
+from onnx2cann.compiler.compare.cases import Cases
 from onnx2cann.compiler.compare.decode import Decoding, choose_decoding
 from onnx2cann.compiler.compare.run.oracle import OracleLacksOperator
 from onnx2cann.compiler.compare.run.runner import Runner
-from onnx2cann.compiler.compare.score.outcome import Outcome, Unjudged
-from onnx2cann.compiler.compare.score.scorer import RemoteScorer, Scorer, try_run
+from onnx2cann.compiler.compare.score.labelled import Grader, Labelled, conclude_labelled
+from onnx2cann.compiler.compare.score.outcome import Outcome, Unjudged, decode_sides
+from onnx2cann.compiler.compare.score.scorer import Case, Scorer, try_run
+from onnx2cann.compiler.compare.score.spread import Result, scored
 from onnx2cann.compiler.compare.score.standard import Standard, standard_for
 from onnx2cann.compiler.compare.score.verdict import Verdict, judge_sample, judge_samples
-from onnx2cann.compiler.data.sets import Inputs, Sources, list_samples
+from onnx2cann.compiler.data.sets import Entry
 from onnx2cann.compiler.tasks.words import counted, listed
 from onnx2cann.errors import Error
 
-Progress = Callable[[Iterable[Any], int], Iterable[Any]]  # wraps the results of that many samples
-_LARGEST_BATCH = 128
+Progress = Callable[[Iterable[Any], int | None], Iterable[Any]]  # wraps the results of that many samples
+SAMPLES_KEPT = 4  # the worst, which a report reads again
 
 
 class JudgedSample(NamedTuple):
-    sources: Sources | None
     outcome: Outcome
-    verdict: Verdict
+    status: str
+    faults: list[str]
+    summary: str
+    badness: tuple[bool, float]
 
 
 @dataclass(frozen=True)
@@ -33,83 +38,104 @@ class Comparison:
     decoding: Decoding
     standard: Standard
     verdict: Verdict
-    worst_first: list[JudgedSample]
-    unjudged: list[Unjudged]
+    worst_first: list[JudgedSample] = field(default_factory=list)
+    worst_entries: list[Entry | None] = field(default_factory=list)  # of the first few
+    unjudged: list[Unjudged] = field(default_factory=list)
+    grader: Grader | None = None
+    labelled: Labelled | None = None
 
 
-def silently(results: Iterable[Any], count: int) -> Iterable[Any]:
+def silently(results: Iterable[Any], count: int | None) -> Iterable[Any]:
     return results
 
 
 def run_comparison(
     runner: Runner,
-    inputs: Inputs | None,
+    cases: Cases,
     executor: Executor | None = None,
     progress: Progress = silently,
     standard: Standard | None = None,
 ) -> Comparison:
     standard = standard or standard_for(runner)
-    samples: Sequence[Sources | None] = [None] if inputs is None else list_samples(inputs, list(runner.input_types[0]))
-    if len(samples) > 1 and runner.board and runner.board.has_dump:
+    if runner.board and runner.board.has_dump and cases.count != 1:
         raise Error("a dump holds one sample, but several are given", "give the input that it was made with")
+    remaining = iter(cases.items)
     try:
-        decoding, first_results = _until_the_first_outcome(runner, samples, standard)
+        scorer, first = _until_the_first_outcome(runner, remaining, cases, standard)
     except OracleLacksOperator as lack:
-        verdict = Verdict(doubts=[lack.cause], notes=[*lack.details, lack.help])
-        return Comparison(runner, Decoding(), standard, verdict, [], [])
+        return Comparison(runner, Decoding(), standard, Verdict(doubts=[lack.cause], notes=[*lack.details, lack.help]))
 
-    def all_results() -> Iterator[Outcome | Unjudged]:
-        yield from first_results
-        yield from _scored(Scorer(runner, decoding, standard), samples[len(first_results) :], executor)
-
-    judged, unjudged = [], []
-    for sources, result in zip(samples, progress(all_results(), len(samples)), strict=True):
+    judged, unjudged, worst = [], [], list[tuple[JudgedSample, Entry | None]]()
+    others = scored(scorer, remaining, cases.count and cases.count - len(first), executor)
+    for case, result in progress(chain(first, others), cases.count):
         if isinstance(result, Unjudged):
             unjudged.append(result)
         else:
-            judged.append(JudgedSample(sources, result, judge_sample(result, decoding, standard)))
-    verdict = judge_samples([sample.outcome for sample in judged], decoding, standard)
-    _add_what_was_left_out(verdict, runner, unjudged, len(samples))
-    _add_advice(verdict, runner, decoding, is_random=inputs is None and not runner.board)
-    judged.sort(key=lambda sample: sample.verdict.badness, reverse=True)
-    return Comparison(runner, decoding, standard, verdict, judged, unjudged)
+            judged.append(_judged(result, scorer))
+            worst = sorted([*worst, (judged[-1], case.entry)], key=lambda pair: pair[0].badness, reverse=True)
+            del worst[SAMPLES_KEPT:]
+    if not judged:
+        raise Error(unjudged[0].cause, unjudged[0].help, unjudged[0].details)
+    verdict, labelled = _conclusion([sample.outcome for sample in judged], scorer)
+    _add_what_was_left_out(verdict, runner, unjudged, len(judged) + len(unjudged))
+    _add_advice(verdict, runner, scorer.decoding, is_random=cases.samples is None and not runner.board)
+    verdict.notes += cases.notes
+    judged.sort(key=lambda sample: sample.badness, reverse=True)
+    entries = [entry for _, entry in worst]
+    return Comparison(runner, scorer.decoding, standard, verdict, judged, entries, unjudged, scorer.grader, labelled)
 
 
 def _until_the_first_outcome(
-    runner: Runner, samples: Sequence[Sources | None], standard: Standard
-) -> tuple[Decoding, list[Outcome | Unjudged]]:
+    runner: Runner, remaining: Iterator[Case], cases: Cases, standard: Standard
+) -> tuple[Scorer, list[tuple[Case, Result]]]:
     """The first sample that can be run tells how the outputs are to be read."""
-    failures: list[Unjudged] = []
-    for sources in samples:
-        result = try_run(runner, sources)
+    failures: list[tuple[Case, Unjudged]] = []
+    for case in remaining:
+        result = try_run(runner, case.entry)
         if isinstance(result, Unjudged):
-            failures.append(result)
+            failures.append((case, result))
             continue
         sample, run = result
-        decoding = choose_decoding(runner, run)
-        return decoding, [*failures, Scorer(runner, decoding, standard).score_run(sample, run)]
+        scorer = Scorer(runner, choose_decoding(runner, run), standard)
+        if cases.labels:
+            decoded = runner.finished(run) if scorer.decoding.cut else run
+            sides = [decode_sides(task, decoded) for task in scorer.decoding.tasks]
+            grader = Grader.for_labels(cases.labels, scorer.decoding, sides, runner.settings.keeps_boxes)
+            scorer = replace(scorer, grader=grader)
+        return scorer, [*failures, (case, scorer.score_run(sample, run, case.truth))]
     if not failures:
         raise Error("no samples are given", "give at least one")
-    raise Error(failures[0].cause, failures[0].help, failures[0].details)
+    _, first = failures[0]
+    raise Error(first.cause, first.help, first.details)
 
 
-def _scored(
-    scorer: Scorer, samples: Sequence[Sources | None], executor: Executor | None
-) -> Iterator[Outcome | Unjudged]:
-    if executor is None or not samples:
-        yield from map(scorer.score, samples)
-        return
-    model, settings = scorer.runner.model, scorer.runner.settings
-    if isinstance(settings.reference, str | os.PathLike):
-        settings = replace(settings, reference=os.path.abspath(settings.reference))
-    if settings.against:
-        settings = replace(settings, against=settings.against.absolute())
-    remote = RemoteScorer(
-        model.path.absolute() if model.path else model.proto, settings, scorer.decoding, scorer.standard
-    )
-    size = min(-(-len(samples) // (os.cpu_count() or 1)), _LARGEST_BATCH)
-    for results in executor.map(remote, [samples[start : start + size] for start in range(0, len(samples), size)]):
-        yield from results
+def _judged(outcome: Outcome, scorer: Scorer) -> JudgedSample:
+    verdict = judge_sample(outcome, scorer.decoding, scorer.standard, _gated_task(scorer))
+    return JudgedSample(outcome, verdict.status, verdict.faults, verdict.summary, verdict.badness)
+
+
+def _gated_task(scorer: Scorer) -> int | None:
+    """With --max-drop, the labels decide on that task, and its agreement with the oracle does not."""
+    return scorer.grader.task if scorer.grader and scorer.runner.settings.max_drop is not None else None
+
+
+def _conclusion(outcomes: Sequence[Outcome], scorer: Scorer) -> tuple[Verdict, Labelled | None]:
+    verdict = judge_samples(outcomes, scorer.decoding, scorer.standard, _gated_task(scorer))
+    if scorer.grader is None:
+        return verdict, None
+    grades = [outcome.grades for outcome in outcomes if outcome.grades]
+    if not grades:
+        verdict.doubts.append("no sample could be held against its labels")
+        return verdict, None
+    labelled = conclude_labelled(scorer.grader, grades, scorer.decoding.tasks[scorer.grader.task].class_names)
+    max_drop = scorer.runner.settings.max_drop
+    if labelled.doubt:
+        verdict.doubts.insert(0, labelled.doubt)
+    if max_drop is not None and labelled.drop > max_drop:
+        verdict.faults.append(f"{labelled.sentence}, over {max_drop:g}")
+    elif max_drop is not None and labelled.interval[1] > max_drop:
+        verdict.notes.insert(0, f"the drop's interval reaches past {max_drop:g}; more samples would narrow it")
+    return verdict, labelled
 
 
 def _add_what_was_left_out(verdict: Verdict, runner: Runner, unjudged: Sequence[Unjudged], total: int) -> None:

@@ -13,7 +13,7 @@ from onnx2cann.compiler.data.images import channel_axis
 from onnx2cann.compiler.data.sample import Sample
 from onnx2cann.compiler.view.pages import render
 
-_PICTURES, _PICTURE_WIDTH = 4, 560
+_PICTURE_WIDTH = 560
 _LOWEST_DECADE, _HIGHEST_DECADE = -8, 1
 _CHART = {"left": 44, "right": 990, "top": 10, "bottom": 210}
 
@@ -39,18 +39,19 @@ def _height(error: float | str) -> float:
 @np.errstate(all="ignore")
 def _pictures(comparison: Comparison) -> list[dict[str, str]]:
     runner, decoding, pictures = comparison.runner, comparison.decoding, []
-    for judged in comparison.worst_first[:_PICTURES]:
-        drawn = [(task, f) for task, f in zip(decoding.tasks, judged.verdict.findings) if task.has_pictures and f]
+    for judged, entry in zip(comparison.worst_first, comparison.worst_entries):
+        pairs = zip(decoding.tasks, judged.outcome.measurements)
+        drawn = [task for task, images in pairs if task.has_pictures and images]
         if not drawn:
             continue
-        sample = runner.read(judged.sources)
-        run, backdrop = runner.run(sample), _backdrop(sample)
+        sample, corner = runner.read(entry), judged.outcome.worst_window
+        run, backdrop = runner.run(sample, corner), _backdrop(sample.window(corner))
         run = runner.finished(run) if decoding.cut else run
-        for task, finding in drawn:
+        for task in drawn:
             got, want = (task.decoder.decode(outputs, run.inputs)[0] for outputs in (run.got, run.want))
             sides = {"oracle": task.draw(backdrop, want, got), "ours": task.draw(backdrop, got, want)}
             pictures.append({side: _data_url(image) for side, image in sides.items()})
-            pictures[-1].update(name=judged.outcome.name, summary="; ".join(finding.faults) or finding.summary)
+            pictures[-1].update(name=judged.outcome.name, summary="; ".join(judged.faults) or judged.summary)
     return pictures
 
 

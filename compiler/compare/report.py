@@ -2,10 +2,12 @@
 
 import csv
 import io
+import json
 import math
 import os
 from dataclasses import asdict
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from onnx2cann.compiler.arguments import as_path
@@ -13,10 +15,11 @@ from onnx2cann.compiler.compare.comparison import Comparison, JudgedSample
 from onnx2cann.compiler.compare.explain.explanation import explain
 from onnx2cann.compiler.compare.page import render_page
 from onnx2cann.compiler.compare.run.oracle import ORACLE_VERSION
-from onnx2cann.compiler.files import write_text
+from onnx2cann.compiler.files import write_text, writing
 from onnx2cann.compiler.keep_list import read_keep_list
+from onnx2cann.compiler.tasks.detection.labelled import MeanAveragePrecision
 from onnx2cann.compiler.tasks.words import counted
-from onnx2cann.errors import printable
+from onnx2cann.errors import Error, printable
 
 
 class Report:
@@ -64,6 +67,7 @@ class Report:
             "versions": versions | {"onnxruntime": ORACLE_VERSION},
             "task": tasks[0] if tasks else {"name": "generic"},
             "other_tasks": tasks[1:],
+            "labelled": comparison.labelled and comparison.labelled.to_dict(),
             "outputs": [output._asdict() for output in verdict.outputs],
             "samples": [_sample_row(sample) for sample in comparison.worst_first],
             "skipped": [sample.cause for sample in comparison.unjudged],
@@ -91,7 +95,9 @@ class Report:
         results = " and ".join(dict.fromkeys(task.results for task in self._comparison.decoding.tasks))
         matches = "matches" if results == "text" else "match"
         headline = f"PASS: the {results or 'raw values'} {matches} onnxruntime's"
-        if runner.settings.reference is not None:
+        if self._comparison.labelled and runner.settings.max_drop is not None:
+            headline = f"PASS: {self._comparison.labelled.sentence}, where {runner.settings.max_drop:g} may be lost"
+        elif runner.settings.reference is not None:
             headline += f" on {runner.reference.model.label}"
         if saturating := self._explanation.saturating:
             headline += f", although values leave float16's range and saturate in {counted(len(saturating), 'layer')}"
@@ -109,19 +115,33 @@ class Report:
             "keep_dtype": read_keep_list(settings.options.keep_dtype),
             "task": settings.task,
             "tolerance": self._comparison.standard.tolerance,
+            "labels": settings.labels and str(settings.labels),
+            "max_drop": settings.max_drop,
             "decoder": settings.decoder and settings.decoder.label,
             "reference": None if settings.reference is None else runner.reference.model.label,
         }
 
 
+def write_coco_results(comparison: Comparison, path: Path) -> None:
+    """Writes the program's boxes as COCO results, in each photo's own pixels."""
+    labelled, grader = comparison.labelled, comparison.grader
+    if not (labelled and grader and isinstance(labelled.metric, MeanAveragePrecision)):
+        raise Error("there are no labelled boxes to save", "give --labels for a detector, or leave out --save-boxes")
+    with writing(path) as file:
+        file.write(b"[")
+        for index, row in enumerate(labelled.metric.coco_results(labelled.grades, grader.categories.ids)):
+            file.write(f"{',' if index else ''}\n{json.dumps(row)}".encode())
+        file.write(b"\n]\n")
+
+
 def _sample_row(sample: JudgedSample) -> dict[str, Any]:
     return {
         "name": sample.outcome.name,
-        "status": sample.verdict.status,
-        "passed": not sample.verdict.faults,
+        "status": sample.status,
+        "passed": not sample.faults,
         "error": max(difference.channel_error for difference in sample.outcome.own.values()),
-        "summary": sample.verdict.summary,
-        "faults": sample.verdict.faults,
+        "summary": sample.summary,
+        "faults": sample.faults,
     }
 
 

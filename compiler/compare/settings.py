@@ -5,8 +5,8 @@ from numbers import Real
 from pathlib import Path
 
 from onnx2cann.compiler.arguments import refuse
-from onnx2cann.compiler.data.images import Preprocessing
 from onnx2cann.compiler.options import Options
+from onnx2cann.compiler.preprocessing import Preprocessing
 from onnx2cann.compiler.tasks.recognise import require_known_task
 from onnx2cann.compiler.tasks.task import Thresholds
 from onnx2cann.compiler.tasks.user_decoder import UserFunction
@@ -26,6 +26,10 @@ class Settings:
     tolerance: float | None = None
     against: Path | None = None
     reference: ModelSource | None = None
+    labels: Path | None = None
+    max_drop: float | None = None
+    keeps_boxes: bool = False  # for COCO results
+    oracle_cache: Path | None = None  # a folder in which the oracle's outputs are kept for the next comparison
 
     def __post_init__(self) -> None:
         require_known_task(self.task)
@@ -37,6 +41,10 @@ class Settings:
         _require_share("--iou", self.thresholds.iou)
         if self.thresholds.min_dice is not None:
             _require_share("--min-dice", self.thresholds.min_dice)
+        if self.max_drop is not None:
+            _require_share("--max-drop", self.max_drop)
+        if self.labels is None and (self.max_drop is not None or self.keeps_boxes):
+            raise Error("--max-drop and --save-boxes need labels", "give them with --labels")
 
 
 def _require_share(name: str, value: object) -> None:

@@ -1,13 +1,16 @@
 """Reads .npy, .npz and raw .bin files. Nothing here unpickles."""
 
+import os
 import zipfile
 import zlib
+from math import prod
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from onnx2cann.errors import Error
-from onnx2cann.lowering.ir.dtypes import BF16
+from onnx2cann.lowering.ir.dtypes import BF16, DType
 from onnx2cann.lowering.ir.sizes import StaticShape, always_equal
 from onnx2cann.lowering.ir.tensor import Array, TensorType
 
@@ -38,6 +41,26 @@ def read_raw(path: Path, types: list[TensorType]) -> Array:
         raise Error(f"cannot read {path}: {problem.strerror}", "check the path") from None
     needs = " or ".join(f"{type.nbytes} for {type}" for type in types)
     raise Error(f"{path} holds {size} bytes, but must hold {needs}", "write it with that type and shape")
+
+
+class SlabWriter:
+    """Writes a .npy file in slabs that follow each other along one axis, so that it need never be in memory."""
+
+    def __init__(self, file: BinaryIO, shape: StaticShape, dtype: DType, axis: int) -> None:
+        header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        self._file, self._shape, self._axis = file, shape, axis
+        self._next = file.tell()  # where the first row of the next slab goes
+
+    def write(self, slab: Array) -> None:
+        if slab.shape == self._shape:
+            self._file.write(slab.tobytes())
+            return
+        rows = slab.reshape(prod(slab.shape[: self._axis]), -1)
+        stride = prod(self._shape[self._axis :]) * slab.itemsize
+        for index, row in enumerate(rows):
+            os.pwrite(self._file.fileno(), row.tobytes(), self._next + index * stride)
+        self._next += rows[0].nbytes
 
 
 def fitted(path: Path, array: Array, types: list[TensorType]) -> Array:

@@ -1,40 +1,22 @@
 """Turns a picture into a model's input."""
 
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from onnx2cann.compiler.placement import Placement
+from onnx2cann.compiler.preprocessing import LETTERBOX_GREY, Preprocessing
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.sizes import StaticShape
 from onnx2cann.lowering.ir.tensor import Array, TensorType
 
-IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-_LETTERBOX_GREY = 114
+IMAGE_SUFFIXES = (
+    *(".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo"),
+    *(".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
+)
 _CHANNELS_FIRST, _CHANNELS_LAST = -3, -1  # the axis of the channels
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """Each pixel, from 0 to 255, becomes (pixel * scale - mean) / std."""
-
-    letterbox: bool = False
-    scale: float | None = None  # None: 1/255 for a float input, 1 for an integer one
-    mean: tuple[float, ...] = (0.0,)
-    std: tuple[float, ...] = (1.0,)
-    bgr: bool = False
-
-    def normalised(self, pixels: Array, default_scale: float) -> Array:
-        """Returns the pixels, which have their channels last, after scaling and normalising."""
-        channels = pixels.shape[-1]
-        counts_fit = len(self.mean) in (1, channels) and len(self.std) in (1, channels)
-        if not counts_fit or 0 in self.std:
-            cause = f"the mean {self.mean} and deviation {self.std} do not suit {channels} channels"
-            raise Error(cause, f"give 1 or {channels} numbers for each, and no deviation of 0")
-        scale = default_scale if self.scale is None else self.scale
-        return np.asarray((pixels * scale - self.mean) / self.std)
 
 
 def channel_axis(shape: StaticShape) -> int | None:
@@ -47,26 +29,50 @@ def channel_axis(shape: StaticShape) -> int | None:
     return None
 
 
-def read_picture(path: Path, type: TensorType, preprocessing: Preprocessing) -> Array:
-    """Returns the pixels at the input's size, from 0 to 255, as height x width x channels in RGB order."""
+def spatial_axes(shape: StaticShape) -> tuple[int, ...]:
+    """Returns the axes of a picture's height and width, or a volume's three, or none."""
+    if len(shape) == 5:
+        return 2, 3, 4
+    if (axis := channel_axis(shape)) is None:
+        return ()
+    height = len(shape) - (2 if axis == _CHANNELS_FIRST else 3)
+    return height, height + 1
+
+
+def open_picture(path: Path) -> Image.Image:
+    """Returns the picture upright, as a viewer shows it."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
+            image = ImageOps.exif_transpose(file)
+            image.format = file.format
+            return image
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as problem:
+        cause = getattr(problem, "strerror", None) or problem
+        raise Error(f"cannot read the picture {path}: {cause}", "check that a viewer opens it") from None
+
+
+def read_picture(path: Path, type: TensorType, preprocessing: Preprocessing) -> tuple[Array, Placement]:
+    """Returns the pixels as the model sees them, from 0 to 255, as height x width x channels in RGB order."""
     shape = type.static_shape
     axis = channel_axis(shape)
     if axis is None:
         raise Error(f"{path} is a picture, which an input of {type} cannot take", "give a .npy file instead")
-    if axis == _CHANNELS_FIRST:
-        channels, height, width = shape[-3:]
+    image = _from_0_to_255(path, open_picture(path), shape[axis] == 1, preprocessing)
+    placement = preprocessing.placement((image.height, image.width), tuple(shape[i] for i in spatial_axes(shape)))
+    return placed(image, placement, shape[axis], preprocessing.antialias), placement
+
+
+def placed(image: Image.Image, placement: Placement, channels: int, antialias: bool) -> Array:
+    """Returns the picture resized, and padded or cropped, as the placement says."""
+    height, width = (round(length * scale) for length, scale in zip(placement.source, placement.scales))
+    if antialias:
+        resized = np.atleast_3d(np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)))
     else:
-        height, width, channels = shape[-3:]
-    image = _open(path, grey=channels == 1)
-    if preprocessing.letterbox:
-        ratio = min(width / image.width, height / image.height)
-        new_width, new_height = max(1, round(image.width * ratio)), max(1, round(image.height * ratio))
-    else:
-        new_width, new_height = width, height
-    resized = image.resize((new_width, new_height), Image.Resampling.BILINEAR)
-    canvas = np.full((height, width, channels), _LETTERBOX_GREY, np.float32)
-    top, left = (height - new_height) // 2, (width - new_width) // 2
-    canvas[top : top + new_height, left : left + new_width] = np.atleast_3d(np.asarray(resized, np.float32))
+        resized = _interpolated(np.atleast_3d(np.asarray(image)), height, width)
+    top, left = map(int, placement.offsets)
+    visible = resized[max(-top, 0) :, max(-left, 0) :][: placement.extent[0], : placement.extent[1]]
+    canvas = np.full((*placement.extent, channels), LETTERBOX_GREY, np.float32)
+    canvas[max(top, 0) :, max(left, 0) :][: len(visible), : visible.shape[1]] = visible
     return canvas
 
 
@@ -80,18 +86,38 @@ def picture_to_input(pixels: Array, type: TensorType, preprocessing: Preprocessi
         x = x.transpose(2, 0, 1)
     if is_integer:
         x = x.round()
-    return np.broadcast_to(x, type.static_shape)
+    return np.broadcast_to(x, (*type.static_shape[:-3], *x.shape))
 
 
-def _open(path: Path, grey: bool) -> Image.Image:
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-            if image.mode.startswith("I"):  # 16 bits, which `convert` would clip instead of scale
-                return Image.fromarray(np.asarray(image, np.float32) / 257)
-            if image.mode == "F":
-                return image
+def _interpolated(pixels: Array, height: int, width: int) -> Array:
+    """Resizes as OpenCV's INTER_LINEAR does: from the two nearest pixels along each axis, however many it skips."""
+    are_bytes = pixels.dtype == np.uint8
+    for axis, length in enumerate((height, width)):
+        present = pixels.shape[axis]
+        if present != length:
+            places = ((np.arange(length) + 0.5) * present / length - 0.5).clip(0, present - 1)
+            before = places.astype(int)
+            share = (places - before).astype(np.float32).reshape(-1, *[1] * (2 - axis))
+            pixels = pixels.take(before, axis) * (1 - share) + pixels.take(before + 1, axis, mode="clip") * share
+    return pixels.round() if are_bytes else pixels
+
+
+def _from_0_to_255(path: Path, image: Image.Image, grey: bool, preprocessing: Preprocessing) -> Image.Image:
+    is_deep = image.mode == "F" or image.mode.startswith("I")  # `convert` would clip these instead of scaling them
+    if not is_deep and not preprocessing.window:
+        with warnings.catch_warnings(action="ignore"):
             return image.convert("L" if grey else "RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as problem:
-        cause = getattr(problem, "strerror", None) or problem
-        raise Error(f"cannot read the picture {path}: {cause}", "check that a viewer opens it") from None
+    values = np.asarray(image if is_deep else image.convert("L"), np.float32)
+    if preprocessing.window:
+        return Image.fromarray(preprocessing.windowed(values) * 255)
+    if image.mode.startswith("I;16") or (image.mode == "I" and image.format != "TIFF"):
+        return Image.fromarray(values / 257)
+    if preprocessing.scale is not None:
+        return Image.fromarray(values)
+    # Floats and 32-bit integers have no agreed white, so it is the first usual one that holds the values.
+    for white in (1, 255, 65535) if image.mode == "F" else (255, 65535):
+        overshoot = 0.1 * white if image.mode == "F" else 0
+        if values.min() >= -overshoot and values.max() <= white + overshoot:
+            return Image.fromarray(values * np.float32(255 / white))
+    cause = f"{path} holds values from {values.min():g} to {values.max():g}, so its black and white are not known"
+    raise Error(cause, "give them with --window LOW,HIGH, or give --scale")

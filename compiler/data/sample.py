@@ -2,38 +2,46 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import numpy.typing as npt
 
 from onnx2cann.compiler.arguments import as_path
 from onnx2cann.compiler.data.arrays import fitted, read_numpy, read_raw
-from onnx2cann.compiler.data.images import IMAGE_SUFFIXES, Preprocessing, picture_to_input, read_picture
-from onnx2cann.compiler.data.volumes import VOLUME_SUFFIXES, read_volume
+from onnx2cann.compiler.data.images import IMAGE_SUFFIXES, picture_to_input, read_picture, spatial_axes
+from onnx2cann.compiler.data.sets import Entry
+from onnx2cann.compiler.data.volumes import is_volume, read_volume
+from onnx2cann.compiler.data.windows import Corner, Windows
 from onnx2cann.compiler.limits import require_bytes
 from onnx2cann.compiler.module import InputTypes
+from onnx2cann.compiler.placement import Placement
+from onnx2cann.compiler.preprocessing import Preprocessing
 from onnx2cann.compiler.run.feeds import converted
 from onnx2cann.errors import Error, did_you_mean
 from onnx2cann.lowering.ir.dtypes import FLOATS, U8
 from onnx2cann.lowering.ir.sizes import static
 from onnx2cann.lowering.ir.tensor import Array, TensorType
 
-Source = str | os.PathLike[str] | npt.ArrayLike  # a file, or the data itself
-SUFFIXES = (".npy", ".npz", ".bin", *IMAGE_SUFFIXES, *VOLUME_SUFFIXES)
-
 
 @dataclass(frozen=True)
 class Sample:
     name: str
+    stem: str  # of the files that hold its inputs and its outputs
     feeds: dict[str, Array]
     picture: Array | None = None  # as the model sees it, before normalisation
-    coverage: float = 1.0  # the share of a volume that the input holds
+    placement: Placement | None = None
+    affine: Array | None = None  # of a volume
+    windows: Windows | None = None  # if one input is too large to be fed at once
 
-    @property
-    def stem(self) -> str:
-        return Path(self.name.removesuffix(".gz")).stem
+    def window(self, corner: Corner | None = None) -> "Sample":
+        """Returns what is fed at once: one window, by default the central one, or else the whole sample."""
+        if self.windows is None:
+            return self
+        corner = corner or self.windows.central
+        name = self.windows.input_name
+        feeds = self.feeds | {name: self.windows.cut(self.feeds[name], corner)}
+        return Sample(self.name, f"{self.stem}.at{'x'.join(map(str, corner))}", feeds)
 
 
 def assign_files(input_types: InputTypes, arguments: Sequence[str]) -> dict[str, Path]:
@@ -59,37 +67,51 @@ def assign_files(input_types: InputTypes, arguments: Sequence[str]) -> dict[str,
     return files | dict(zip(free, unnamed))
 
 
-def read_sample(input_types: InputTypes, sources: Mapping[str, Source], preprocessing: Preprocessing) -> Sample:
-    """Reads the source of each input. A .npz file may also hold the inputs that `sources` leaves out."""
+def read_sample(input_types: InputTypes, entry: Entry, preprocessing: Preprocessing) -> Sample:
+    """Reads the source of each input. A .npz file may also hold the inputs that the entry leaves out."""
     inputs = _first_types(input_types)
-    feeds: dict[str, Array] = {}
-    sample_name, picture, coverage = "", None, 1.0
-    for name, source in sources.items():
+    types = {key: [shapes[key] for shapes in input_types] for key in inputs}
+    sample = Sample(entry.name, entry.stem, {})
+    for name, source in entry.sources.items():
         if name not in inputs:
             raise Error(f"the model has no input '{name}'", did_you_mean(name, inputs))
         if not isinstance(source, str | os.PathLike):
-            feeds[name] = converted(name, source, inputs[name].dtype)
+            sample.feeds[name] = converted(name, source, inputs[name].dtype)
             continue
         path = as_path(f"the input '{name}'", source)
-        sample_name = sample_name or path.name
-        types = {key: [shapes[key] for shapes in input_types] for key in inputs}
         suffix = path.suffix.lower()
         if suffix in IMAGE_SUFFIXES:
-            picture = read_picture(path, inputs[name], preprocessing)
+            picture, placement = read_picture(path, inputs[name], preprocessing)
             arrays = {name: picture_to_input(picture, inputs[name], preprocessing)}
-        elif path.name.lower().endswith(VOLUME_SUFFIXES):
-            volume, coverage = read_volume(path, inputs[name], preprocessing)
+            sample = _placed(replace(sample, picture=picture), name, inputs[name], placement, preprocessing)
+        elif is_volume(path):
+            volume, placement, affine = read_volume(path, inputs[name], preprocessing)
             arrays = {name: volume}
+            sample = _placed(replace(sample, affine=affine), name, inputs[name], placement, preprocessing)
         elif suffix == ".bin":
             arrays = {name: read_raw(path, types[name])}
         elif suffix in (".npy", ".npz"):
-            left_out = [key for key in inputs if key not in sources]
-            arrays = _inputs_among(path, read_numpy(path), name, left_out)
+            left_out = [key for key in inputs if key not in entry.sources]
+            found = _inputs_among(path, read_numpy(path), name, left_out)
+            arrays = {key: fitted(path, array, types[key]) for key, array in found.items()}
         else:
             raise Error(f"{path} {_why_unreadable(path)}", "give a .npy, .npz or raw .bin file, or a picture")
         for key, array in arrays.items():
-            feeds[key] = converted(key, fitted(path, array, types[key]), inputs[key].dtype, f" in {path}")
-    return Sample(sample_name or "the given arrays", feeds, picture, coverage)
+            sample.feeds[key] = converted(key, array, inputs[key].dtype, f" in {path}")
+    return replace(sample, feeds={name: sample.feeds[name] for name in inputs if name in sample.feeds})
+
+
+def _placed(sample: Sample, name: str, type: TensorType, placement: Placement, preprocessing: Preprocessing) -> Sample:
+    """The first picture or volume is the one that results go back to."""
+    axes = spatial_axes(type.static_shape)
+    size = tuple(type.static_shape[axis] for axis in axes)
+    if placement.extent == size:
+        return sample if sample.placement else replace(sample, placement=placement)
+    if sample.windows:
+        cause = f"{sample.name}: both '{sample.windows.input_name}' and '{name}' are larger than their inputs"
+        raise Error(cause, "a window slides over only one input; compile for their size with --input-shape")
+    windows = Windows(name, axes, placement.extent, size, preprocessing.overlap)
+    return replace(sample, placement=placement, windows=windows)
 
 
 def _first_types(input_types: InputTypes) -> Mapping[str, TensorType]:
@@ -125,4 +147,4 @@ def random_sample(input_types: InputTypes, seed: int = 0) -> Sample:
         else:
             data = rng.integers(0, 256 if x.dtype == U8 else 2, x.static_shape)
         feeds[name] = np.asarray(data).astype(x.dtype)
-    return Sample("random input", feeds)
+    return Sample("random input", "random input", feeds)

@@ -5,6 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
 from onnx2cann.compiler.optimise.verify_plan import verify_plan
@@ -37,6 +39,14 @@ def read_module(path: Path) -> Module:
         content = file_bytes(path)
     except OSError as problem:
         raise Error(f"cannot read {path}: {problem.strerror}", "check the path of the .cann file") from None
+    return _read(content, str(path))
+
+
+def module_from_bytes(content: bytes) -> Module:
+    return _read(np.frombuffer(content, np.uint8), "the program")
+
+
+def _read(content: Array, path: str) -> Module:
     if content.size < layout.PREAMBLE.size or bytes(content[: len(layout.MAGIC)]) != layout.MAGIC:
         raise Error(f"{path} is not a .cann file", "make one with `onnx2cann compile`")
     _, version, header_bytes = layout.PREAMBLE.unpack_from(content.data)

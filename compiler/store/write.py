@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,22 @@ from onnx2cann.lowering.ir.tensor import Buffer, Tensor
 
 
 def write_module(module: Module, path: Path) -> None:
+    with writing(path) as file:
+        file.writelines(_chunks(module))
+
+
+def module_to_bytes(module: Module) -> bytes:
+    return b"".join(_chunks(module))
+
+
+def _chunks(module: Module) -> Iterator[bytes | memoryview]:
     header = json.dumps(_header(module), separators=(",", ":"), allow_nan=False).encode()
     start = PREAMBLE.pack(MAGIC, VERSION, len(header)) + header
     digest = hashlib.sha256()
-    with writing(path) as file:
-        for chunk in chain([start, bytes(padding(len(start)))], weight_chunks(module.weights)):
-            digest.update(chunk)
-            file.write(chunk)
-        file.write(digest.digest())
+    for chunk in chain([start, bytes(padding(len(start)))], weight_chunks(module.weights)):
+        digest.update(chunk)
+        yield chunk
+    yield digest.digest()
 
 
 def _header(module: Module) -> dict[str, Any]:

@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnx2cann.compiler.data.labels.truth import TrueClass, Truth
+from onnx2cann.compiler.placement import Placement
 from onnx2cann.compiler.tasks import scores
 from onnx2cann.compiler.tasks.clues import Arrays, Clues
+from onnx2cann.compiler.tasks.metric import Figures, Metric
 from onnx2cann.compiler.tasks.task import Decoder, Finding, Task
 from onnx2cann.compiler.tasks.words import counted, unseen_note
 from onnx2cann.lowering.ir.tensor import Array
@@ -55,11 +58,39 @@ class Answer(NamedTuple):
     drift: float
 
 
+class Guess(NamedTuple):
+    label: int  # the true one
+    rank: int  # how many classes the model prefers to it
+
+
+class Accuracy(Metric[Prediction, Guess]):
+    def grade(self, result: Prediction, truth: Truth, placement: Placement) -> Guess:
+        assert isinstance(truth, TrueClass)
+        label = int(self.classes_of(np.array(truth.category)))
+        order = np.argsort(-result.logits, kind="stable").tolist()
+        return Guess(label, order.index(label) if label < len(order) else len(order))
+
+    def figures(self, grades: Sequence[Guess], reference: Sequence[Guess], weights: Array) -> Figures:
+        labels, ranks = np.array(grades).T
+
+        def share(is_right: Array, chosen: Array | slice = slice(None)) -> Array:
+            return np.asarray(weights[:, chosen] @ is_right[chosen] / weights[:, chosen].sum(1).clip(1))
+
+        by_class = {label: share(ranks == 0, labels == label) for label in np.unique(labels).tolist()}
+        return Figures({"top-1": share(ranks == 0), "top-5": share(ranks < 5)}, by_class)
+
+    def is_near_zero(self, figures: Figures) -> bool:
+        """Or no better than guessing."""
+        classes = len(figures.by_class)
+        return super().is_near_zero(figures) or (classes > 1 and figures.by_name["top-1"][0] <= 1.1 / classes)
+
+
 class Classification(Task[Prediction, Answer]):
     name = "classification"
     results = "classes"
     order = 60
     in_metadata = ("classify",)
+    metric = Accuracy
 
     @classmethod
     def recognise(cls, clues: Clues) -> ClassScores | None:
@@ -85,6 +116,9 @@ class Classification(Task[Prediction, Answer]):
 
     def are_comparable(self, got: Prediction, want: Prediction) -> bool:
         return got.logits.shape == want.logits.shape
+
+    def class_count(self, result: Prediction) -> int:
+        return len(result.logits)
 
     def measure(self, got: Prediction, want: Prediction) -> Answer:
         ours, theirs = (np.argsort(-side.logits, kind="stable")[:5] for side in (got, want))

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from PIL import Image
 
 from onnx2cann.compiler.tasks.clues import Arrays, Clues
+from onnx2cann.compiler.tasks.metric import AnyMetric
 
 Result = TypeVar("Result")  # what one image holds: its boxes, its masks, its text
 Measurement = TypeVar("Measurement")  # how two results differ; small, and able to cross to another process
@@ -64,6 +65,7 @@ class Task(ABC, Generic[Result, Measurement]):
     order: ClassVar[int] = 50  # tasks with surer signs are tried first
     in_metadata: ClassVar[tuple[str, ...]] = ()  # Ultralytics' names for it
     has_pictures: ClassVar[bool] = False  # whether `draw` shows anything
+    metric: ClassVar[type[AnyMetric] | None] = None  # what holds its results against labels
 
     @classmethod
     @abstractmethod
@@ -98,6 +100,10 @@ class Task(ABC, Generic[Result, Measurement]):
     def draw(self, picture: Image.Image, result: Result, other: Result) -> Image.Image:
         """Draws one side's result on its picture, and marks where the other side differs."""
         return picture
+
+    def class_count(self, result: Result) -> int | None:
+        """Returns how many classes the model has, if a result shows that."""
+        return None
 
     def class_name(self, label: int) -> str:
         if 0 <= label < len(self.class_names):

@@ -49,7 +49,7 @@ def _declared_length(dim: onnx.TensorShapeProto.Dimension) -> int | str:
 def bind_inputs(model: ModelFile, given: Mapping[str, Sequence[int]], out_nodes: Sequence[str]) -> dict[str, Value]:
     """Returns a typed value for each input. Sizes given for one input also bind the same named dimension in others.
 
-    An input that `out_nodes` cuts off is left without a shape.
+    A batch that is still free is that of another input, or else 1. An input that `out_nodes` cuts off gets no shape.
     """
     declared = declared_inputs(model)
     read = names_behind(model.proto.graph, select_outputs(model, out_nodes)) if out_nodes else set(declared)
@@ -60,11 +60,26 @@ def bind_inputs(model: ModelFile, given: Mapping[str, Sequence[int]], out_nodes:
             raise Error(f"{model.label} has no input '{name}'", did_you_mean(name, declared))
         shapes[name] = _checked_shape(model, name, declared[name].shape, sizes)
         named.update((d, size) for d, size in zip(declared[name].shape or (), shapes[name]) if d != "?")
+    batch = next((shape[0] for name, shape in shapes.items() if _has_free_batch(declared[name].shape)), 1)
     for name, (_, dims) in declared.items():
         if name not in shapes and name in read:
-            bound = ["?"] * 4 if dims is None else [named.get(dim, dim) for dim in dims]
+            bound: list[int | str] = ["?"] * 4 if dims is None else [named.get(dim, dim) for dim in dims]
+            if _has_free_batch(bound) and all(isinstance(dim, int) for dim in bound[1:]):
+                bound[0] = batch
             shapes[name] = _without_free_dimensions(model, name, bound)
     return {name: Value(name, dtype, shapes[name] if name in read else None) for name, (dtype, _) in declared.items()}
+
+
+def batch_notes(model: ModelFile, given: Mapping[str, Sequence[int]], inputs: Mapping[str, Value]) -> list[str]:
+    """Returns a note if the batch was left to its default."""
+    free = [name for name, x in declared_inputs(model).items() if _has_free_batch(x.shape) and inputs[name].shape]
+    if not free or any((name in given and given[name][0] != -1) or inputs[name].data is not None for name in free):
+        return []
+    return [f"the batch dimension of '{free[0]}' is free, and is taken to be 1; --input-shape sets another"]
+
+
+def _has_free_batch(dims: Sequence[int | str] | None) -> bool:
+    return dims is not None and len(dims) > 1 and isinstance(dims[0], str)
 
 
 def _without_free_dimensions(model: ModelFile, name: str, dims: Sequence[int | str]) -> StaticShape:

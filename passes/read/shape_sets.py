@@ -80,6 +80,8 @@ def _templates(model: ModelFile, given: Shapes, *, with_batch: bool, with_image:
 def _shape(name: str, template: _Template, batch: int, image: Sequence[int]) -> list[int]:
     filled = template.filled(batch, image)
     shape = [filled.get(axis, length) for axis, length in enumerate(template.lengths)]
+    if shape[0] == -1 and len(shape) > 1:
+        shape[0] = 1
     if -1 in shape:
         example = ",".join(str(-1 if axis in filled else abs(length)) for axis, length in enumerate(shape))
         raise Error(f"input '{name}' has another free dimension", f"size it: --input-shape {name}:{example}")

@@ -24,7 +24,8 @@ def explain(comparison: Comparison, with_msprobe: bool) -> Explanation:
     if not comparison.worst_first:
         return Explanation()
     runner, rounding, worst = comparison.runner, comparison.standard.rounding, comparison.worst_first[0]
-    sample = runner.read(worst.sources)
+    whole = runner.read(comparison.worst_entries[0])
+    sample = whole.window(worst.outcome.worst_window)
     layers = compare_layers(runner, sample.feeds, rounding, with_msprobe)
     saturating = list(dict.fromkeys(layer["node"] for layer in layers if layer["overflow"]))
     notes = []
@@ -34,7 +35,7 @@ def explain(comparison: Comparison, with_msprobe: bool) -> Explanation:
     if not comparison.verdict.faults:
         return Explanation(layers, None, saturating, notes)
 
-    run = runner.run(sample)
+    run = runner.run(whole, worst.outcome.worst_window)
     if runner.board and not all(output.passed for output in comparison.verdict.outputs):
         notes += suspect_preprocessing(runner, run, layers, rounding)
     notes += _tie_notes(comparison, run)

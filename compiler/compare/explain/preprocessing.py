@@ -8,10 +8,10 @@ from onnx2cann.compiler.compare.explain.layers import Layer
 from onnx2cann.compiler.compare.run.runner import Arrays, Run, Runner
 from onnx2cann.compiler.compare.score.distance import overall_error
 from onnx2cann.compiler.data.images import channel_axis
+from onnx2cann.compiler.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 from onnx2cann.lowering.ir.dtypes import widened
 from onnx2cann.lowering.ir.tensor import Array
 
-_IMAGENET_MEAN, _IMAGENET_STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 _CLOSER = 4  # how many times nearer a changed input must bring the oracle to the board, to explain it
 _FAR = 0.1  # an overall error that local damage does not reach
 _CHECK = "check the board's channel order, scale, mean and resizing, or feed it the files of `run --save-inputs`"
@@ -23,8 +23,8 @@ _MISTAKES: dict[str, Callable[[Array], Array]] = {
     "values 255 times as small": lambda x: x / 255,
     "values from -1 to 1 in place of 0 to 1": lambda x: x * 2 - 1,
     "values from 0 to 1 in place of -1 to 1": lambda x: (x + 1) / 2,
-    "ImageNet's mean and deviation applied": lambda x: (x - _IMAGENET_MEAN) / _IMAGENET_STD,
-    "ImageNet's mean and deviation left out": lambda x: x * _IMAGENET_STD + _IMAGENET_MEAN,
+    "ImageNet's mean and deviation applied": lambda x: (x - IMAGENET_MEAN) / IMAGENET_STD,
+    "ImageNet's mean and deviation left out": lambda x: x * IMAGENET_STD + IMAGENET_MEAN,
 }
 
 

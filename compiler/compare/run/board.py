@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from math import prod
 from pathlib import Path
 
+import numpy as np
+
 from onnx2cann.compiler.data.arrays import read_numpy, read_raw
+from onnx2cann.compiler.data.windows import Corner, Windows
 from onnx2cann.compiler.run.simulate.machine import Machine
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32
@@ -15,6 +18,10 @@ from onnx2cann.lowering.routine import Call
 
 _OUTPUT, _DUMPED = re.compile(r"(?!\d{4,}\.\d+\.aclnn).*_\d+"), re.compile(r"(\d{4,})\.(\d+)\..*")
 _TIME = re.compile(r"\d{4}\D?\d\d\D?\d\d\D.*")  # how ais_bench names the folder of each run
+
+
+class MissingOutputs(Error):
+    """A board has left no readable outputs for a sample."""
 
 
 class Board:
@@ -38,13 +45,35 @@ class Board:
         return f"{sample}_0" in self._files
 
     def outputs(self, sample: str, types: Mapping[str, TensorType]) -> dict[str, Array]:
+        try:
+            return {name: _read(self._file(sample, i, name), type) for i, (name, type) in enumerate(types.items())}
+        except Error as error:
+            raise MissingOutputs(error.cause, error.help) from None
+
+    def windows_of_outputs(
+        self, sample: str, windows: Windows, corner: Corner, like: Mapping[str, Array]
+    ) -> dict[str, Array]:
+        """Cuts one window out of outputs that are blended already, and may be too large to read at once."""
+        shapes = {name: windows.blended_shape(y.shape) for name, y in like.items()}
+        if None in shapes.values():
+            return self.outputs(sample, {name: TensorType(y.dtype, y.shape) for name, y in like.items()})
         outputs = {}
-        for index, (name, type) in enumerate(types.items()):
-            if (path := self._files.get(stem := f"{sample}_{index}")) is None:
-                cause = f"{self.folder} has no {stem}.bin or {stem}.npy for the output '{name}'"
-                raise Error(cause, "give the same input files that the board was given")
-            outputs[name] = _read(path, type)
+        for index, (name, y) in enumerate(like.items()):
+            path = self._file(sample, index, name)
+            try:
+                whole = np.load(path, mmap_mode="r")
+            except (OSError, ValueError, EOFError) as problem:
+                raise MissingOutputs(f"cannot read {path}: {problem}", "save it with numpy.save") from None
+            if whole.shape != shapes[name]:
+                raise MissingOutputs(f"{path} has the shape {whole.shape}, not {shapes[name]}", "give the same flags")
+            outputs[name] = windows.cut_output(whole, corner, y.shape)
         return outputs
+
+    def _file(self, sample: str, index: int, output: str) -> Path:
+        if (path := self._files.get(stem := f"{sample}_{index}")) is None:
+            cause = f"{self.folder} has no {stem}.bin or {stem}.npy for the output '{output}'"
+            raise MissingOutputs(cause, "give the same input files that the board was given")
+        return path
 
     def stand_in(self, machine: Machine, number: int, call: Call) -> None:
         """Gives the machine the results of a call from the dump."""

@@ -8,6 +8,7 @@ from operator import index
 import numpy as np
 
 from onnx2cann.compiler.compare.run.board import Board
+from onnx2cann.compiler.compare.run.cache import cached
 from onnx2cann.compiler.compare.run.oracle import OracleFailure, OracleLacksOperator
 from onnx2cann.compiler.compare.run.reach import reach_of
 from onnx2cann.compiler.compare.run.reference import Reference
@@ -15,7 +16,8 @@ from onnx2cann.compiler.compare.run.tail import Tail, tail_after
 from onnx2cann.compiler.compare.run.tie_breaks import BorrowedRun, TieBreak, find_tie_breaks, run_borrowing, tensors_of
 from onnx2cann.compiler.compare.settings import Settings
 from onnx2cann.compiler.data.sample import Sample, random_sample, read_sample
-from onnx2cann.compiler.data.sets import Sources
+from onnx2cann.compiler.data.sets import Entry
+from onnx2cann.compiler.data.windows import Corner
 from onnx2cann.compiler.emit.runner_files import NO_INPUT_STEM
 from onnx2cann.compiler.limits import require_memory
 from onnx2cann.compiler.module import InputTypes, Module
@@ -31,7 +33,8 @@ from onnx2cann.lowering.routine import Call
 from onnx2cann.lowering.target.chips import find_chip
 from onnx2cann.passes.graph import Graph, Value
 from onnx2cann.passes.precision.modes import find_mode
-from onnx2cann.passes.read.load import ModelFile, load_model
+from onnx2cann.passes.read.load import ModelFile, ModelSource, load_model
+from onnx2cann.passes.read.parse import node_names
 
 Arrays = dict[str, Array]
 
@@ -45,27 +48,25 @@ class Run:
     want: Arrays
 
 
-class MissingOutputs(Error):
-    """A board has left no readable outputs for a sample."""
-
-
 class Runner:
     """Holds a model ready on both sides. A board's output files need no lowering, and then there is no `module`."""
 
-    def __init__(self, model: ModelFile, settings: Settings) -> None:
-        self.model, self.settings = model, settings
+    def __init__(self, model: ModelFile, settings: Settings, compiled: Module | None = None) -> None:
+        """`compiled` is a program of the user's, which is judged as it is."""
+        self.model, self.settings, self.compiled = model, settings, compiled
         self.chip, self.precision = find_chip(settings.options.soc), find_mode(settings.options.precision)
         self.board = Board(settings.against) if settings.against else None
-        self.graphs = import_graphs(model, settings.options)
+        self.graphs = [] if compiled else import_graphs(model, settings.options)
         self.module: Module | None = None
         self._simulator: Simulator | None = None
-        if self.board is None or self.board.has_dump:
-            self._use(lower_graphs(self.graphs, settings.options))
-        self.warnings: list[str] = self.module.warnings if self.module else []
-        self.input_types: InputTypes = [_types(graph.inputs) for graph in self.graphs]
+        if compiled or self.board is None or self.board.has_dump:
+            self._use(compiled or lower_graphs(self.graphs, settings.options))
+        self.warnings: list[str] = self.module.warnings if self.module else self.graphs[0].notes
+        self.input_types: InputTypes = compiled.input_types if compiled else [_types(g.inputs) for g in self.graphs]
 
         original = model if settings.reference is None else load_model(settings.reference)
-        self.reference = Reference(original, list(self.graphs[0].inputs), list(self.graphs[0].outputs))
+        interface = compiled.routine if compiled else self.graphs[0]
+        self.reference = Reference(original, list(interface.inputs), list(interface.outputs))
         self.lacking = reach_of(original, list(self.reference.outputs.values())).lacking
         self._can_run = not self.lacking or self._stop_where_the_oracle_does()
         self._tails: list[Tail | None] = []
@@ -77,24 +78,32 @@ class Runner:
         other._use(lower_graphs(self.graphs, options))
         return other
 
-    def read(self, sources: Sources | None) -> Sample:
+    def read(self, entry: Entry | None) -> Sample:
         """Reads a sample, and checks it against the inputs. None stands for random data, or a board's zeros."""
-        if sources is not None:
-            sample = read_sample(self.input_types, sources, self.settings.preprocessing)
-            return replace(sample, feeds=fit_feeds(self.input_types, sample.feeds)[1])
+        if entry is not None:
+            sample = read_sample(self.input_types, entry, self.settings.preprocessing)
+            fit_feeds(self.input_types, sample.window().feeds)
+            return sample
         if self.module:
             require_memory(self.module.variants[0])
         sample = random_sample(self.input_types)
         if self.board:
-            return Sample(NO_INPUT_STEM, {name: np.zeros_like(x) for name, x in sample.feeds.items()})
+            return Sample(NO_INPUT_STEM, NO_INPUT_STEM, {name: np.zeros_like(x) for name, x in sample.feeds.items()})
         return sample
 
-    def run(self, sample: Sample) -> Run:
-        want = self.oracle_outputs(sample.feeds)
+    def run(self, whole: Sample, corner: Corner | None = None) -> Run:
+        """Of a sample that is too large, this runs one window: by default the central one."""
+        sample = whole.window(corner)
+        arrays = cached(self.settings.oracle_cache, sample.stem, lambda: [*self.oracle_outputs(sample.feeds).values()])
+        want = dict(zip(self.reference.outputs, arrays))
         if not self._tails:
             cut = {theirs: want[ours] for ours, theirs in self.reference.outputs.items()}
             self._tails.append(tail_after(self.reference.model, cut))
-        return Run(sample.feeds, _widened(self._own_outputs(sample, want)), _widened(want))
+        if self.board and whole.windows and self.board.has_outputs(whole.stem):
+            got = self.board.windows_of_outputs(whole.stem, whole.windows, corner or whole.windows.central, want)
+        else:
+            got = self._own_outputs(sample, want)
+        return Run(sample.feeds, _widened(got), _widened(want))
 
     def oracle_outputs(self, feeds: Arrays) -> Arrays:
         if not self._can_run:
@@ -138,7 +147,7 @@ class Runner:
 
     def _stop_where_the_oracle_does(self) -> bool:
         """Cuts the model before the operators that onnxruntime lacks. Returns whether anything is left to compare."""
-        if self.board or self.settings.reference is not None:
+        if self.board or self.compiled or self.settings.reference is not None:
             return False
         outputs = reach_of(self.model, list(self.graphs[0].outputs)).outputs
         if not outputs:
@@ -153,10 +162,11 @@ class Runner:
     def _own_outputs(self, sample: Sample, want: Arrays) -> Arrays:
         if self.board and (self.board.has_outputs(sample.stem) or not self.board.has_dump):
             shapes, _ = fit_feeds(self.input_types, sample.feeds)
-            try:
-                return self.board.outputs(sample.stem, _output_types(self.graphs[shapes], want))
-            except Error as error:
-                raise MissingOutputs(error.cause, error.help) from None
+            if self.compiled:
+                types = {name: y.type for name, y in self.compiled.variants[shapes].routine.outputs.items()}
+            else:
+                types = _output_types(self.graphs[shapes], want)
+            return self.board.outputs(sample.stem, types)
         assert self.module is not None and self._simulator is not None
         variant, feeds = match_feeds(self.module, sample.feeds)
         if self.board is None:
@@ -166,6 +176,18 @@ class Runner:
         for number, call in machine.outer_calls():
             self.board.stand_in(machine, number, call)
         return machine.outputs()
+
+
+def runner_for_program(module: Module, source: ModelSource | None, settings: Settings) -> Runner:
+    """A program that was loaded knows its model only by the names of its nodes."""
+    settings = replace(settings, options=Options(soc=module.chip.name, precision=module.precision))
+    if source is not None:
+        return Runner(load_model(source), settings, module)
+    if settings.reference is None:
+        raise Error("a compiled program does not hold its ONNX model", "give that model with --reference")
+    model = load_model(settings.reference)
+    is_its_own = set(node_names(model.proto.graph.node)) <= module.node_types.keys()
+    return Runner(model, replace(settings, reference=None) if is_its_own else settings, module)
 
 
 def _widened(arrays: Mapping[str, Array]) -> Arrays:

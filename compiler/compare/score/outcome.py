@@ -1,13 +1,15 @@
 """Measures one sample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from onnx2cann.compiler.compare.decode import Decoding
 from onnx2cann.compiler.compare.run.runner import Run
 from onnx2cann.compiler.compare.score.distance import channel_error, overall_error
+from onnx2cann.compiler.data.windows import Corner
 from onnx2cann.compiler.tasks.scores import are_probabilities
 from onnx2cann.compiler.tasks.task import AnyTask
 from onnx2cann.lowering.ir.dtypes import F16_MAX
@@ -15,7 +17,7 @@ from onnx2cann.lowering.ir.sizes import StaticShape
 from onnx2cann.lowering.ir.tensor import Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RawDifference:
     """How one output's values differ."""
 
@@ -29,7 +31,7 @@ class RawDifference:
     are_probabilities: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Outcome:
     """One sample's measurements. They are small, and can cross to another process."""
 
@@ -42,6 +44,9 @@ class Outcome:
     coverage: float = 1.0
     large_inputs: tuple[str, ...] = ()  # those with values beyond float16's range
     exact_when_borrowing: dict[str, int] = field(default_factory=dict)  # the indices that it takes, by node
+    windows: int = 0  # how many covered it, if it was too large for one run
+    worst_window: Corner | None = None
+    grades: tuple[Any, ...] = ()  # against its labels: both sides', for each way of numbering the classes
 
 
 @dataclass(frozen=True)
@@ -54,13 +59,32 @@ class Unjudged:
     details: tuple[str, ...] = ()
 
 
+class Sides(NamedTuple):
+    """What one task decodes for each image."""
+
+    got: Sequence[Any] | None  # None if its outputs are not laid out as the oracle's are
+    want: Sequence[Any]
+
+
 @np.errstate(all="ignore")
-def measure(name: str, run: Run, finished: Run | None, decoding: Decoding) -> Outcome:
-    """`finished` has the outputs of the removed tail, if the tasks read those."""
-    own = {key: _raw_difference(y, run.want[key]) for key, y in run.got.items()}
+def decode_sides(task: AnyTask, run: Run) -> Sides:
+    theirs = task.decoder.decode(run.want, run.inputs)
+    if not task.decoder.fits(run.got, run.want):
+        return Sides(None, theirs)
+    ours = task.decoder.decode(run.got, run.inputs)
+    return Sides(ours if len(ours) == len(theirs) and all(map(task.are_comparable, ours, theirs)) else None, theirs)
+
+
+@np.errstate(all="ignore")
+def measure(name: str, run: Run, finished: Run | None, decoding: Decoding, sides: Sequence[Sides] = ()) -> Outcome:
+    """`finished` has the outputs of the removed tail, if the tasks read those. `sides` saves decoding them again."""
+    own = {key: raw_difference(y, run.want[key]) for key, y in run.got.items()}
     decoded = finished or run
-    after = {key: _raw_difference(y, decoded.want[key]) for key, y in decoded.got.items() if key not in own}
-    measurements = [_measure_task(task, decoded) for task in decoding.tasks]
+    after = {key: raw_difference(y, decoded.want[key]) for key, y in decoded.got.items() if key not in own}
+    sides = sides or [decode_sides(task, decoded) for task in decoding.tasks]
+    measurements = [
+        None if got is None else list(map(task.measure, got, want)) for task, (got, want) in zip(decoding.tasks, sides)
+    ]
     for task, images in zip(decoding.tasks, measurements):
         if images is not None and (error := task.raw_error(images)) is not None:
             for key in task.decoder.outputs:
@@ -78,20 +102,12 @@ def measure(name: str, run: Run, finished: Run | None, decoding: Decoding) -> Ou
     )
 
 
-def _measure_task(task: AnyTask, run: Run) -> list[Any] | None:
-    if not task.decoder.fits(run.got, run.want):
-        return None
-    ours, theirs = task.decoder.decode(run.got, run.inputs), task.decoder.decode(run.want, run.inputs)
-    if len(ours) != len(theirs) or not all(map(task.are_comparable, ours, theirs)):
-        return None
-    return list(map(task.measure, ours, theirs))
-
-
 def _is_constant(array: Array) -> bool:
     return array.size > 1 and bool(array.min() == array.max())
 
 
-def _raw_difference(got: Array, want: Array) -> RawDifference:
+@np.errstate(all="ignore")
+def raw_difference(got: Array, want: Array) -> RawDifference:
     not_finite = saturated = 0
     largest = 0.0
     if got.dtype.kind == "f" and got.size and not max(got.max(), -got.min()) < F16_MAX:

@@ -2,22 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from onnx2cann.compiler.compare.decode import Decoding
-from onnx2cann.compiler.compare.run.runner import MissingOutputs, Run, Runner
+from onnx2cann.compiler.compare.run.board import MissingOutputs
+from onnx2cann.compiler.compare.run.runner import Run, Runner
 from onnx2cann.compiler.compare.score.distance import channel_error
-from onnx2cann.compiler.compare.score.outcome import Outcome, Unjudged, measure
+from onnx2cann.compiler.compare.score.labelled import Grader
+from onnx2cann.compiler.compare.score.outcome import Outcome, Sides, Unjudged, decode_sides, measure
 from onnx2cann.compiler.compare.score.standard import Standard
+from onnx2cann.compiler.compare.score.whole import can_blend, measure_whole
 from onnx2cann.compiler.compare.settings import Settings
+from onnx2cann.compiler.data.labels.truth import Truth
 from onnx2cann.compiler.data.sample import Sample
-from onnx2cann.compiler.data.sets import Sources
+from onnx2cann.compiler.data.sets import Entry
+from onnx2cann.compiler.placement import Placement
+from onnx2cann.compiler.store.read import module_from_bytes
+from onnx2cann.compiler.tasks.clues import Clues
 from onnx2cann.errors import Error
 from onnx2cann.passes.read.load import ModelSource, load_model
 
 
-def try_run(runner: Runner, sources: Sources | None) -> tuple[Sample, Run] | Unjudged:
+class Case(NamedTuple):
+    entry: Entry | None  # None for random data
+    truth: Truth | None = None
+
+
+def try_run(runner: Runner, entry: Entry | None) -> tuple[Sample, Run] | Unjudged:
     try:
-        sample = runner.read(sources)
+        sample = runner.read(entry)
     except Error as error:
         return Unjudged(error.cause, error.help, is_fault=False, details=error.details)
     try:
@@ -31,18 +44,37 @@ class Scorer:
     runner: Runner
     decoding: Decoding
     standard: Standard
+    grader: Grader | None = None
 
-    def score(self, sources: Sources | None) -> Outcome | Unjudged:
-        result = try_run(self.runner, sources)
-        return result if isinstance(result, Unjudged) else self.score_run(*result)
+    def score(self, case: Case) -> Outcome | Unjudged:
+        result = try_run(self.runner, case.entry)
+        return result if isinstance(result, Unjudged) else self.score_run(*result, case.truth)
 
-    def score_run(self, sample: Sample, run: Run) -> Outcome:
+    def score_run(self, sample: Sample, run: Run, truth: Truth | None) -> Outcome | Unjudged:
         finished = self.runner.finished(run) if self.decoding.cut else None
-        outcome = replace(measure(sample.name, run, finished, self.decoding), coverage=sample.coverage)
+        if sample.windows and can_blend(sample.windows, finished or run):
+            try:
+                outcome, sides = measure_whole(self.runner, sample, finished or run, self.decoding)
+            except MissingOutputs as error:
+                return Unjudged(error.cause, error.help, is_fault=True)
+        else:
+            sides = [decode_sides(task, finished or run) for task in self.decoding.tasks]
+            outcome = measure(sample.name, run, finished, self.decoding, sides)
+            outcome = replace(outcome, coverage=sample.windows.coverage if sample.windows else 1)
         is_off = any(difference.channel_error > self.standard.tolerance for difference in outcome.own.values())
-        if is_off and self.standard.is_exact and not self.standard.is_asked:
-            return replace(outcome, exact_when_borrowing=self._ties_that_explain(run))
-        return outcome
+        if is_off and self.standard.is_exact and not self.standard.is_asked and not outcome.windows:
+            outcome = replace(outcome, exact_when_borrowing=self._ties_that_explain(run))
+        return self._graded(outcome, sides, sample, truth) if truth and outcome.coverage == 1 else outcome
+
+    def _graded(self, outcome: Outcome, sides: Sequence[Sides], sample: Sample, truth: Truth) -> Outcome:
+        assert self.grader is not None
+        placement = sample.placement
+        if placement is None:
+            clues = Clues(sample.feeds, {})
+            if clues.batch > 1:
+                raise Error(f"{sample.name} holds {clues.batch} images, but has labels for one", "use a batch of 1")
+            placement = Placement.unchanged(clues.extent)
+        return replace(outcome, grades=self.grader.grade(sides, truth, placement))
 
     def _ties_that_explain(self, run: Run) -> dict[str, int]:
         borrowed = self.runner.run_borrowing(run.inputs, self.standard.rounding)
@@ -57,10 +89,13 @@ class RemoteScorer:
     """Scores a batch of samples wherever it is sent. It keeps nothing, so each batch compiles the model again."""
 
     model: ModelSource
+    compiled: bytes | None  # as a .cann file
     settings: Settings
     decoding: Decoding
     standard: Standard
+    grader: Grader | None
 
-    def __call__(self, batch: Sequence[Sources | None]) -> list[Outcome | Unjudged]:
-        scorer = Scorer(Runner(load_model(self.model), self.settings), self.decoding, self.standard)
-        return [scorer.score(sources) for sources in batch]
+    def __call__(self, batch: Sequence[Case]) -> list[Outcome | Unjudged]:
+        module = module_from_bytes(self.compiled) if self.compiled else None
+        runner = Runner(load_model(self.model), self.settings, module)
+        return list(map(Scorer(runner, self.decoding, self.standard, self.grader).score, batch))

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal, NamedTuple
 
@@ -51,26 +51,27 @@ class Verdict:
         return bool(self.faults), math.inf if math.isnan(total) else total
 
 
-def judge_sample(outcome: Outcome, decoding: Decoding, standard: Standard) -> Verdict:
-    """Finds the faults that stand on one sample alone."""
+def judge_sample(outcome: Outcome, decoding: Decoding, standard: Standard, gated: int | None = None) -> Verdict:
+    """Finds the faults that stand on one sample alone. `gated` is a task whose differences are no faults."""
     pairs = zip(decoding.tasks, outcome.measurements)
     findings = [None if images is None else task.conclude_sample(images) for task, images in pairs]
-    return _verdict([outcome], findings, decoding, standard, is_whole_set=False)
+    return _verdict([outcome], findings, decoding, standard, gated, is_whole_set=False)
 
 
-def judge_samples(outcomes: Sequence[Outcome], decoding: Decoding, standard: Standard) -> Verdict:
+def judge_samples(
+    outcomes: Sequence[Outcome], decoding: Decoding, standard: Standard, gated: int | None = None
+) -> Verdict:
     """Judges the samples together. One that fails alone fails them all."""
     findings: list[Finding | None] = []
     for position, task in enumerate(decoding.tasks):
         by_sample = [outcome.measurements[position] for outcome in outcomes]
         images = [image for sample in by_sample for image in sample or ()]
         findings.append(None if None in by_sample or not images else task.conclude(images))
-    verdict = _verdict(outcomes, findings, decoding, standard, is_whole_set=True)
+    verdict = _verdict(outcomes, findings, decoding, standard, gated, is_whole_set=True)
 
-    alone = [(outcome.name, judge_sample(outcome, decoding, standard)) for outcome in outcomes]
-    failing = [(name, own) for name, own in alone if own.faults]
-    if failing and not verdict.faults:
-        name, own = max(failing, key=lambda pair: pair[1].badness)
+    alone = ((outcome.name, judge_sample(outcome, decoding, standard, gated)) for outcome in outcomes)
+    name, own = max(alone, key=lambda pair: pair[1].badness)
+    if own.faults and not verdict.faults:
         verdict.faults.append(f"on {name}, {own.faults[0]}")
         failed_outputs = {output.name for output in own.outputs if not output.passed}
         verdict.outputs = [output._replace(passed=output.name not in failed_outputs) for output in verdict.outputs]
@@ -83,9 +84,13 @@ def _verdict(
     findings: list[Finding | None],
     decoding: Decoding,
     standard: Standard,
+    gated: int | None,
     *,
     is_whole_set: bool,
 ) -> Verdict:
+    gated_task = None if gated is None else decoding.tasks[gated]
+    if gated is not None and (finding := findings[gated]):
+        findings[gated] = replace(finding, faults=[], doubt="")
     verdict = Verdict(findings=findings)
     judges = {name: (task, finding) for task, finding in zip(decoding.tasks, findings) for name in task.decoder.outputs}
     tasks_pass = all(finding and not finding.faults for finding in findings)
@@ -105,7 +110,7 @@ def _verdict(
         if is_raw and not gross:
             unexcused = [d for d, outcome in zip(differences, outcomes) if not (task and outcome.exact_when_borrowing)]
             off = _raw_faults(name, unexcused, standard)
-        elif task and task.decoder.is_guess and not gross:
+        elif task and task.decoder.is_guess and task is not gated_task and not gross:
             off = _guess_faults(name, differences, task, is_whole_set)
         gross_faults += gross
         raw_faults += off
@@ -123,7 +128,10 @@ def _verdict(
     if not verdict.doubts and all(outcome.is_blank for outcome in outcomes):
         verdict.doubts.append("the inputs are constant")
     if (coverage := min(outcome.coverage for outcome in outcomes)) < 1:
-        verdict.doubts.append(f"a volume is larger than the input, and only its central {coverage:.1%} was judged")
+        verdict.doubts.append(
+            f"only the central {coverage:.1%} of a sample was judged: "
+            "it is larger than the input, and the outputs are no maps that a sliding window could blend"
+        )
     return verdict
 
 
@@ -183,6 +191,8 @@ def _guess_faults(name: str, differences: Sequence[RawDifference], task: AnyTask
 
 def _notes(outcomes: Sequence[Outcome], verdict: Verdict, decoding: Decoding, standard: Standard) -> list[str]:
     notes = []
+    if windows := [outcome.windows for outcome in outcomes if outcome.windows]:
+        notes.append(f"{counted(sum(windows), 'window')} covered {counted(len(windows), 'sample')} of another size")
     for output in verdict.outputs:
         differences = [outcome.own[output.name] for outcome in outcomes if output.name in outcome.own]
         if not output.is_raw and any(difference.saturated for difference in differences):

@@ -11,6 +11,7 @@ from onnx2cann.lowering.reference import rotated
 
 MOST_BOXES = 300  # of one image, after our own NMS
 MOST_CANDIDATES = 30_000  # that go into it
+_BLOCK = 128  # candidates whose overlaps are computed at once
 
 
 @dataclass(frozen=True)
@@ -111,10 +112,16 @@ def corners_of(centres_and_sizes: Array) -> Array:
     return np.concatenate([centres - sizes / 2, centres + sizes / 2], -1)
 
 
+def intersections(these: Boxes, those: Boxes) -> Array:
+    """Returns the area that each pair shares, as upright boxes."""
+    a, b = these.corners.T[:, :, None], those.corners.T[:, None]
+    width, height = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).clip(0)
+    return np.asarray(width * height)
+
+
 def overlaps(these: Boxes, those: Boxes) -> Array:
     """Returns the IoU of each pair, whatever their classes. Two equal boxes without an area have 1."""
-    a, b = these.corners[:, None], those.corners[None]
-    common = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
+    common = intersections(these, those)
     union = these.sizes.prod(1)[:, None] + those.sizes.prod(1) - common
     if these.angles is None or those.angles is None:
         iou = common / np.maximum(union, 1e-12)
@@ -122,7 +129,10 @@ def overlaps(these: Boxes, those: Boxes) -> Array:
         first = np.column_stack([these.centres, these.sizes, these.angles])
         second = np.column_stack([those.centres, those.sizes, those.angles])
         iou = rotated.overlaps(first, second, True)
-    return np.where((a == b).all(-1) & (common == 0), 1, np.nan_to_num(iou))
+    iou = np.nan_to_num(iou)
+    for flat in np.flatnonzero(these.sizes.min(1) <= 0):
+        iou[flat, (those.corners == these.corners[flat]).all(1)] = 1
+    return np.asarray(iou)
 
 
 def same_class(these: Boxes, those: Boxes) -> Array:
@@ -131,13 +141,15 @@ def same_class(these: Boxes, those: Boxes) -> Array:
 
 def suppress(boxes: Boxes, threshold: float) -> Boxes:
     """Applies non-maximum suppression within each class, to boxes that are sorted by score."""
-    kept: list[int] = []
-    alive = np.ones(len(boxes), bool)
-    while len(kept) < MOST_BOXES and alive.any():
-        best = int(alive.argmax())
-        kept.append(best)
-        alive[best] = False
-        rivals = np.flatnonzero(alive & (boxes.labels == boxes.labels[best]))
-        if len(rivals):
-            alive[rivals] = overlaps(boxes[[best]], boxes[rivals])[0] <= threshold
-    return boxes[np.array(kept, np.int64)]
+    kept = np.empty(0, np.int64)
+    for start in range(0, len(boxes), _BLOCK):
+        if len(kept) >= MOST_BOXES:
+            break
+        block, earlier = boxes[start : start + _BLOCK], boxes[kept]
+        alive = ~np.asarray(((overlaps(block, earlier) > threshold) & same_class(block, earlier)).any(1))
+        beats = np.triu((overlaps(block, block) > threshold) & same_class(block, block), 1)
+        for index in np.flatnonzero(beats.any(1)):
+            if alive[index]:
+                alive &= ~beats[index]
+        kept = np.append(kept, start + np.flatnonzero(alive))
+    return boxes[kept[:MOST_BOXES]]

@@ -8,11 +8,12 @@ import numpy as np
 from PIL import Image
 
 from onnx2cann.compiler.tasks.clues import Clues
-from onnx2cann.compiler.tasks.detection.average_precision import average_precisions, hits
+from onnx2cann.compiler.tasks.detection.average_precision import Claims, average_precisions, claims
 from onnx2cann.compiler.tasks.detection.boxes import Boxes, Proposals, overlaps
 from onnx2cann.compiler.tasks.detection.drawing import draw_detections
+from onnx2cann.compiler.tasks.detection.labelled import MeanAveragePrecision
 from onnx2cann.compiler.tasks.detection.layouts import proposals_from_user, recognise_layout
-from onnx2cann.compiler.tasks.detection.matching import IN_PLACE_IOU, Matching, match_boxes, pair_up
+from onnx2cann.compiler.tasks.detection.matching import IN_PLACE_IOU, Counts, match_boxes, pair_up
 from onnx2cann.compiler.tasks.task import Decoder, Finding, Task
 from onnx2cann.compiler.tasks.words import counted, unseen_note
 from onnx2cann.lowering.ir.tensor import Array
@@ -32,8 +33,8 @@ MOST_EXTRAS_ERROR = 0.05
 class ImageResult:
     """The arrays have a number for each compared pair, and are empty where the model gives no such thing."""
 
-    matching: Matching
-    hits: Array
+    counts: Counts
+    claims: Claims
     classes: int | None
     ious: Array
     drifts: Array
@@ -50,6 +51,7 @@ class Detection(Task[Proposals, ImageResult]):
     order = 10
     in_metadata = ("detect", "segment", "pose", "obb")
     has_pictures = True
+    metric = MeanAveragePrecision
 
     @classmethod
     def recognise(cls, clues: Clues) -> Decoder[Proposals] | None:
@@ -73,8 +75,8 @@ class Detection(Task[Proposals, ImageResult]):
             )
             raw_error = float(np.concatenate([corner_errors, drifts, extras_errors]).max(initial=0))
         return ImageResult(
-            matching=matching,
-            hits=hits(matching.found, matching.true),
+            counts=matching.counts,
+            claims=claims(matching.found, matching.true),
             classes=want.classes or len(self.class_names) or None,
             ious=np.diagonal(overlaps(found, true)).copy(),
             drifts=drifts,
@@ -85,20 +87,22 @@ class Detection(Task[Proposals, ImageResult]):
             raw_error=raw_error,
         )
 
+    def class_count(self, result: Proposals) -> int | None:
+        return result.classes
+
     def raw_error(self, measurements: Sequence[ImageResult]) -> float | None:
         errors = [image.raw_error for image in measurements if image.raw_error is not None]
         return float(np.max(errors)) if errors else None
 
     def conclude(self, measurements: Sequence[ImageResult]) -> Finding:
         whole = self._combined(measurements, MOST_POSSIBLE_TIES)
-        matchings = [image.matching for image in measurements]
         if not whole.figures["boxes"]:
             return whole
-        found, true = [matching.found for matching in matchings], [matching.true for matching in matchings]
-        precisions = average_precisions(found, [image.hits for image in measurements], true)
+        by_class = average_precisions([image.claims for image in measurements], np.ones((1, len(measurements))))
+        precisions = np.concatenate(list(by_class.values())).mean(0)
         whole.figures.update(map50=float(precisions[0]), map50_95=float(precisions.mean()))
         if classes := measurements[0].classes:
-            unseen = sorted(set(range(classes)).difference(*(boxes.labels.tolist() for boxes in true)))
+            unseen = sorted(set(range(classes)) - by_class.keys())
             whole.figures["unseen_classes"] = unseen
             whole.notes.extend(unseen_note(unseen, classes, self.class_names))
         return whole
@@ -115,7 +119,7 @@ class Detection(Task[Proposals, ImageResult]):
 
     def _combined(self, images: Sequence[ImageResult], most_possible_ties: float) -> Finding:
         parts = [
-            self._presence([image.matching for image in images], most_possible_ties),
+            self._presence([image.counts for image in images], most_possible_ties),
             _places_and_scores(images),
             _instance_masks(images),
             _keypoints(images),
@@ -131,11 +135,8 @@ class Detection(Task[Proposals, ImageResult]):
             doubt=findings[0].doubt,
         )
 
-    def _presence(self, matchings: Sequence[Matching], most_possible_ties: float) -> Finding:
-        boxes, matched = sum(len(m.true) for m in matchings), sum(m.matched for m in matchings)
-        missed, extra = sum(m.missed for m in matchings), sum(m.extra for m in matchings)
-        moved, possible = sum(m.moved for m in matchings), sum(m.possible_ties for m in matchings)
-        tied = sum(m.near_ties for m in matchings)
+    def _presence(self, counts: Sequence[Counts], most_possible_ties: float) -> Finding:
+        boxes, matched, moved, missed, extra, tied, possible = map(sum, zip(*counts))
 
         faults, notes = [], []
         if missed or extra:

@@ -1,6 +1,7 @@
 """Pairs the boxes of one image with the oracle's, and explains those that differ only through a near tie."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,18 +18,23 @@ _LEAST_LIMIT = 10  # rows; no model is built to give fewer
 _NMS_MARGIN = 0.03  # by which an IoU may change as it crosses the threshold of the model's NMS
 
 
-@dataclass(frozen=True)
-class Matching:
-    found: Boxes
-    true: Boxes
-    found_paired: Boxes  # these two are in the same order, and without the pairs that a near tie has made
-    true_paired: Boxes
+class Counts(NamedTuple):
+    boxes: int  # the oracle's
     matched: int
     moved: int
     missed: int
     extra: int
     near_ties: int  # boxes on one side only, or in another place, that a near tie explains
     possible_ties: int  # boxes that look the same, where the model does not show the rival that would prove it
+
+
+@dataclass(frozen=True)
+class Matching:
+    found: Boxes
+    true: Boxes
+    found_paired: Boxes  # these two are in the same order, and without the pairs that a near tie has made
+    true_paired: Boxes
+    counts: Counts
 
 
 @dataclass(frozen=True)
@@ -70,11 +76,8 @@ def match_boxes(got: Proposals, want: Proposals, thresholds: Thresholds) -> Matc
     missed = lone_true[~_is_explained(lone_true, theirs, ours, thresholds)]
     extra = lone_found[~_is_explained(lone_found, ours, theirs, thresholds)]
     reclassed = _may_have_changed_class(extra, missed) if want.labels is not None else 0
-    return Matching(
-        found=found,
-        true=true,
-        found_paired=found_paired[is_compared],
-        true_paired=true_paired[is_compared],
+    counts = Counts(
+        boxes=len(true),
         matched=len(our_indices),
         moved=int(np.sum(is_shifted & is_compared)),
         missed=len(missed) - reclassed,
@@ -82,6 +85,7 @@ def match_boxes(got: Proposals, want: Proposals, thresholds: Thresholds) -> Matc
         near_ties=len(lone_true) + len(lone_found) - len(missed) - len(extra) + int(is_swapped.sum()),
         possible_ties=reclassed + int(may_be_swapped.sum()),
     )
+    return Matching(found, true, found_paired[is_compared], true_paired[is_compared], counts)
 
 
 def _side(proposals: Proposals, boxes: Boxes, paired: Boxes, thresholds: Thresholds) -> _Side:

@@ -91,7 +91,7 @@ def compare_maps(got: LabelMap, want: LabelMap) -> Changes:
     lost, gained = theirs[places], ours[places]
     true = count_labels(theirs)
     both = true - count_labels(lost)
-    is_tie = _near_ties(got, want, places)
+    is_tie = got.swing_against(want, places) <= scores.TIE
     changes = Changes(
         pixels=theirs.size,
         changed=len(lost),
@@ -110,17 +110,10 @@ def compare_maps(got: LabelMap, want: LabelMap) -> Changes:
     changes.regions += _missing_regions(theirs, places, lost_clear, "lost")
     changes.regions += _missing_regions(ours, places, gained_clear, "new")
     if not changes.regions:
-        least = LEAST_PATCH if want.scores is not None else LEAST_REGION  # labels alone do not show their ties
+        least = LEAST_PATCH if want.shows_ties else LEAST_REGION
         on_boundary = _is_on_boundary(ours, places) & _is_on_boundary(theirs, places)
         changes.regions += _patches(theirs, _some(places, ~on_boundary & ~is_tie), least)
     return changes
-
-
-def _near_ties(got: LabelMap, want: LabelMap, places: Places) -> Array:
-    ours, theirs = got.logits_at(places), want.logits_at(places)
-    if ours is None or theirs is None or not len(ours):
-        return np.zeros(len(places[0]), bool)
-    return np.asarray(scores.swing(ours, theirs) <= scores.TIE)
 
 
 def _drift(got: LabelMap, want: LabelMap) -> float:

@@ -1,6 +1,7 @@
 """Recognises outputs that hold masks, and decodes them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -11,6 +12,7 @@ from onnx2cann.compiler.tasks.task import Decoder
 from onnx2cann.lowering.ir.tensor import Array
 
 _CLEAR_SHARE = 0.8  # of the pixels of a probability map that are clearly in or out, if it is a mask
+_MARGIN_STEP = 1 / 64  # of a logit
 _OFF = -1.0  # a logit that clearly says no
 
 
@@ -22,6 +24,8 @@ class LabelMap:
     scores: Array | None = None  # classes x pixels; or only pixels, for one class against the background
     are_probabilities: bool = False
     channel: int | None = None
+    margins: Array | None = None  # in place of the scores: each winner's lead, in steps of _MARGIN_STEP
+    stated_classes: int | None = None
 
     @classmethod
     def from_scores(cls, values: Array, are_probabilities: bool) -> "LabelMap":
@@ -44,13 +48,46 @@ class LabelMap:
     def classes(self) -> int | None:
         """How many classes the model has, if that is known."""
         if self.scores is None:
-            return None
+            return self.stated_classes
         return 2 if self.scores.ndim == self.labels.ndim else len(self.scores)
 
-    def logits_at(self, places: tuple[Array, ...]) -> Array | None:
-        """Returns pixels x classes, or None if the model gives no scores."""
+    @property
+    def shows_ties(self) -> bool:
+        return self.scores is not None or self.margins is not None
+
+    def swing_against(self, other: "LabelMap", places: tuple[Array, ...]) -> Array:
+        """Returns how far the two winners moved against each other at these pixels, where they differ."""
+        if self.margins is not None and other.margins is not None:
+            return np.asarray((self.margins[places] + other.margins[places].astype(float)) * _MARGIN_STEP)
+        if self.scores is None or other.scores is None or not len(places[0]):
+            return np.full(len(places[0]), np.inf)
+        return scores.swing(self._logits_at(places), other._logits_at(places))
+
+    def without_scores(self) -> "LabelMap":
+        """Returns the map in two bytes a pixel, as a whole volume needs it."""
         if self.scores is None:
-            return None
+            return self
+        if self.scores.ndim == self.labels.ndim:
+            lead = abs(scores.log_odds(self.scores) if self.are_probabilities else self.scores)
+        else:
+            best, second = np.full((2, *self.labels.shape), -np.inf, np.float32)
+            for plane in self.scores:
+                np.maximum(second, np.minimum(best, plane), out=second)
+                np.maximum(best, plane, out=best)
+            lead = scores.logarithm(best) - scores.logarithm(second) if self.are_probabilities else best - second
+        margins = np.nan_to_num(lead / _MARGIN_STEP + 0.5, nan=255).clip(0, 255).astype(np.uint8)
+        return LabelMap(self.labels, channel=self.channel, margins=margins, stated_classes=self.classes)
+
+    @classmethod
+    def joined(cls, parts: Sequence["LabelMap"], axis: int) -> "LabelMap":
+        """Joins slabs that are without scores."""
+        margins = [part.margins for part in parts if part.margins is not None]
+        labels = np.concatenate([part.labels for part in parts], axis)
+        return replace(parts[0], labels=labels, margins=np.concatenate(margins, axis) if margins else None)
+
+    def _logits_at(self, places: tuple[Array, ...]) -> Array:
+        """Returns pixels x classes."""
+        assert self.scores is not None
         if self.scores.ndim > self.labels.ndim:
             values = np.moveaxis(self.scores, 0, -1)[places]
             return scores.logarithm(values) if self.are_probabilities else values
@@ -82,7 +119,9 @@ def masks_of(channels: Array, holds_labels: bool, are_probabilities: bool, is_mu
     if holds_labels and is_multi_label:
         return [LabelMap((plane != 0).view(np.uint8), channel=channel) for channel, plane in enumerate(channels)]
     if holds_labels:
-        return [LabelMap(np.nan_to_num(channels[0]).astype(np.int64))]
+        labels = np.nan_to_num(channels[0]).astype(np.int64)
+        labels = labels.astype(np.uint8) if 0 <= labels.min() <= labels.max() <= 255 else labels
+        return [LabelMap(labels, stated_classes=2 if channels.dtype == bool else None)]
     if is_multi_label:
         return [LabelMap.from_one_channel(plane, are_probabilities, channel) for channel, plane in enumerate(channels)]
     return [LabelMap.from_scores(channels, are_probabilities)]

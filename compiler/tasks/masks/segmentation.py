@@ -12,6 +12,7 @@ from onnx2cann.compiler.tasks import scores
 from onnx2cann.compiler.tasks.clues import Clues
 from onnx2cann.compiler.tasks.masks.changes import LEAST_REGION, Changes, Region, compare_maps
 from onnx2cann.compiler.tasks.masks.drawing import draw_masks
+from onnx2cann.compiler.tasks.masks.labelled import Overlap
 from onnx2cann.compiler.tasks.masks.layouts import LabelMap, MaskOutput, Masks, masks_of, recognise_masks
 from onnx2cann.compiler.tasks.task import Finding, Task
 from onnx2cann.compiler.tasks.words import counted, listed, unseen_note
@@ -31,6 +32,7 @@ class Segmentation(Task[Masks, Changes]):
     results = "masks"
     order = 40
     has_pictures = True
+    metric = Overlap
 
     @classmethod
     def recognise(cls, clues: Clues) -> MaskOutput | None:

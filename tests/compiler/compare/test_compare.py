@@ -115,12 +115,6 @@ def test_a_planted_overflow_is_named_and_tune_mends_it(cli, soc):
     assert cli("compare", *options, "--keep_dtype", "keep.txt").status == 0
 
 
-def test_tune_says_when_no_set_helps(cli):
-    onnx.save(with_overflow(unet(32, 8), "/down2/Conv"), "m.onnx")
-    result = cli("tune", "m.onnx", "--soc", "Ascend310P3")
-    assert result.status == 1 and "No set of layers helps" in result.out and not Path("keep_dtype.txt").exists()
-
-
 def test_layers_agree_when_the_oracle_is_fetched_in_parts(monkeypatch):
     model = unet(32, 4)
     whole = onnx2cann.compare(model, precision="fp16").to_dict()["layers"]

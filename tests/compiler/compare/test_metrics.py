@@ -11,7 +11,7 @@ from sklearn import metrics
 
 from onnx2cann.compiler.compare.explain.metrics import layer_error, msprobe_metrics
 from onnx2cann.compiler.compare.score.distance import channel_error
-from onnx2cann.compiler.tasks.detection.average_precision import average_precisions, hits
+from onnx2cann.compiler.tasks.detection.average_precision import average_precisions, claims
 from onnx2cann.compiler.tasks.detection.boxes import Boxes
 from tests.support import random_array
 
@@ -47,7 +47,8 @@ def test_map_is_cocos(seed):
     for step in (evaluation.evaluate, evaluation.accumulate, evaluation.summarize):
         step()
     found, true = ([Boxes(x[:, :4], x[:, 4], x[:, 5], np.arange(len(x))) for x in side] for side in zip(*images))
-    ours = average_precisions(found, list(map(hits, found, true)), true)
+    by_class = average_precisions(list(map(claims, found, true)), np.ones((1, 3)))
+    ours = np.concatenate(list(by_class.values())).mean(0)
     assert [ours.mean(), ours[0], ours[5]] == pytest.approx(list(evaluation.stats[:3]), abs=1e-6)
 
 

@@ -1,0 +1,63 @@
+"""Spreads samples over an executor, in batches, without reading far ahead of its workers."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor, Future
+from dataclasses import replace
+
+from onnx2cann.compiler.compare.score.outcome import Outcome, Unjudged
+from onnx2cann.compiler.compare.score.scorer import Case, RemoteScorer, Scorer
+from onnx2cann.compiler.store.write import module_to_bytes
+
+Result = Outcome | Unjudged
+_LARGEST_BATCH = 128
+_BATCH_BYTES, _BYTES_AHEAD = 2**26, 2**28  # of arrays that are given in place of files
+_BATCHES_AHEAD = 256
+
+
+def scored(
+    scorer: Scorer, cases: Iterable[Case], count: int | None, executor: Executor | None
+) -> Iterator[tuple[Case, Result]]:
+    if executor is None:
+        yield from ((case, scorer.score(case)) for case in cases)
+        return
+    remote = _remote(scorer)
+    size = min(-(-count // (os.cpu_count() or 1)), _LARGEST_BATCH) if count else _LARGEST_BATCH
+    pending: deque[tuple[list[Case], Future[list[Result]]]] = deque()
+    try:
+        for batch in _batches(cases, size):
+            pending.append((batch, executor.submit(remote, batch)))
+            while len(pending) > _BATCHES_AHEAD or sum(_nbytes(waiting) for waiting, _ in pending) > _BYTES_AHEAD:
+                yield from zip(pending[0][0], pending.popleft()[1].result())
+        while pending:
+            yield from zip(pending[0][0], pending.popleft()[1].result())
+    finally:
+        for _, future in pending:
+            future.cancel()
+
+
+def _remote(scorer: Scorer) -> RemoteScorer:
+    runner, settings = scorer.runner, scorer.runner.settings
+    if isinstance(settings.reference, str | os.PathLike):
+        settings = replace(settings, reference=os.path.abspath(settings.reference))
+    if settings.against:
+        settings = replace(settings, against=settings.against.absolute())
+    model = runner.model.path.absolute() if runner.model.path else runner.model.proto
+    compiled = module_to_bytes(runner.compiled) if runner.compiled else None
+    return RemoteScorer(model, compiled, settings, scorer.decoding, scorer.standard, scorer.grader)
+
+
+def _nbytes(batch: list[Case]) -> int:
+    return sum(case.entry.nbytes for case in batch if case.entry)
+
+
+def _batches(cases: Iterable[Case], size: int) -> Iterator[list[Case]]:
+    batch: list[Case] = []
+    for case in cases:
+        batch.append(case)
+        if len(batch) >= size or _nbytes(batch) >= _BATCH_BYTES:
+            yield batch
+            batch = []
+    if batch:
+        yield batch

@@ -1,0 +1,168 @@
+"""Tries keep lists until one passes, and then shortens it."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from onnx2cann.compiler.compare.cases import Cases
+from onnx2cann.compiler.compare.comparison import Comparison, run_comparison
+from onnx2cann.compiler.compare.explain.explanation import explain
+from onnx2cann.compiler.compare.run.runner import Runner
+from onnx2cann.compiler.compare.tune.candidates import Candidate, Layer, candidates, deciding_pool_indices
+from onnx2cann.compiler.keep_list import read_keep_list
+from onnx2cann.compiler.tasks.words import counted
+from onnx2cann.errors import UnsupportedError
+
+DEFAULT_SECONDS = 150
+_MOST_COMBINATIONS, _MOST_REMOVALS = 12, 60
+
+
+class Trial(NamedTuple):
+    candidate: Candidate
+    comparison: Comparison
+
+    @property
+    def passes(self) -> bool:
+        return not self.comparison.verdict.faults
+
+    @property
+    def loss(self) -> float:
+        """What the search lowers: the labelled drop where that is the gate, and otherwise the difference."""
+        if self.comparison.labelled and self.comparison.runner.settings.max_drop is not None:
+            return self.comparison.labelled.drop
+        return self.comparison.verdict.badness[1]
+
+    @property
+    def figure(self) -> str:
+        verdict, labelled = self.comparison.verdict, self.comparison.labelled
+        raw = max((output.error for output in verdict.outputs if output.is_raw), default=None)
+        parts = [labelled and labelled.sentence, verdict.summary, raw is not None and f"raw error {raw:.2g}"]
+        return "; ".join(part for part in parts if part)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What `onnx2cann.tune` returns."""
+
+    keep: list[str]  # for `keep_dtype`: the shortest list that passed, or else the best
+    passed: bool
+    summary: str
+    notes: list[str]
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def tune(
+    runner: Runner, cases: Cases, executor: Executor | None, seconds: float, on_trial: Callable[[Trial], None]
+) -> Tuning:
+    deadline = time.monotonic() + seconds
+    cases.items = list(cases.items)
+    with tempfile.TemporaryDirectory(prefix="onnx2cann-") as cache:
+        runner.settings = replace(runner.settings, oracle_cache=Path(cache))
+        search = _Search(runner, cases, executor, deadline, on_trial)
+        ending = ""
+        try:
+            search.run()
+        except _OutOfTime:
+            ending = f"the search stopped at its limit of {seconds:g} seconds, which --time-limit raises"
+        except KeyboardInterrupt:
+            ending = "the search was interrupted"
+    return search.result(ending)
+
+
+class _Search:
+    def __init__(
+        self,
+        runner: Runner,
+        cases: Cases,
+        executor: Executor | None,
+        deadline: float,
+        on_trial: Callable[[Trial], None],
+    ) -> None:
+        self._runner, self._cases, self._executor = runner, cases, executor
+        self._deadline, self._on_trial = deadline, on_trial
+        self._graph, self._given = runner.graphs[0], read_keep_list(runner.settings.options.keep_dtype)
+        self._layers = list(dict.fromkeys(node.origins for node in self._graph.nodes))
+        self._start = self._best = Trial(Candidate("as given", frozenset()), run_comparison(runner, cases, executor))
+        self._losses: dict[Candidate, float] = {}  # of the lists that failed
+        self._tried = {self._start.candidate.layers}
+        on_trial(self._start)
+
+    def run(self) -> None:
+        if self._start.passes:
+            return
+        layers = explain(self._start.comparison, with_msprobe=False).layers
+        own_errors = {tuple(layer["nodes"]): layer["own_error"] for layer in layers}
+        if any(map(self._passes, candidates(self._graph, own_errors))) or any(map(self._passes, self._combinations())):
+            self._shorten(sorted(self._in_order(self._best.candidate), key=lambda layer: -own_errors.get(layer, 0)))
+
+    def result(self, ending: str) -> Tuning:
+        best, precision = self._best, self._runner.precision
+        kept = f"{len(best.candidate.layers)} of {len(self._layers)} layers in float32"
+        notes = [best.figure, *(f"that is inconclusive: {doubt}" for doubt in best.comparison.verdict.doubts)]
+        if best.passes:
+            summary = f"{precision} passes with {kept if best.candidate.layers else 'nothing more kept'}"
+        else:
+            summary = f"None of the {counted(len(self._tried), 'list')} that were tried passes"
+            which = f"the best keeps {kept}" if best.candidate.layers else "none does better than keeping nothing more"
+            notes.insert(0, f"{which}, and with it {best.comparison.verdict.faults[0]}")
+            notes += self._limits_of_the_chip()
+        return Tuning(self._lines(best.candidate), best.passes, summary, [*notes, ending] if ending else notes)
+
+    def _passes(self, candidate: Candidate) -> bool:
+        if candidate.layers in self._tried:
+            return False
+        options = replace(self._runner.settings.options, keep_dtype=self._lines(candidate))
+        with suppress(UnsupportedError):  # the chip may lack a call in float32
+            runner, standard = self._runner.with_options(options), self._start.comparison.standard
+            trial = Trial(candidate, run_comparison(runner, self._cases, self._executor, self._until_due, standard))
+            self._on_trial(trial)
+            self._losses[candidate] = trial.loss
+            if trial.passes or (not self._best.passes and trial.loss < self._best.loss):
+                self._best = trial
+        self._tried.add(candidate.layers)
+        return self._best.passes and self._best.candidate is candidate
+
+    def _until_due(self, results: Iterable[Any], count: int | None) -> Iterator[Any]:
+        for result in results:
+            if time.monotonic() > self._deadline:
+                raise _OutOfTime
+            yield result
+
+    def _combinations(self) -> Iterator[Candidate]:
+        """Adds to the best list, one after another, the others that helped."""
+        helpful = [candidate for candidate, loss in self._losses.items() if loss < self._start.loss]
+        for other in sorted(helpful, key=self._losses.__getitem__)[:_MOST_COMBINATIONS]:
+            yield Candidate(f"the best so far, and {other.description}", self._best.candidate.layers | other.layers)
+
+    def _shorten(self, kept: list[Layer]) -> None:
+        """Drops runs of layers, the least suspect first, in ever shorter runs."""
+        size, last_trial = len(kept) // 2, len(self._tried) + _MOST_REMOVALS
+        while size:
+            for end in range(len(kept), 0, -size):
+                fewer = kept[: max(end - size, 0)] + kept[end:]
+                if len(self._tried) < last_trial and self._passes(Candidate("fewer of them", frozenset(fewer))):
+                    kept = fewer
+            size //= 2
+
+    def _in_order(self, candidate: Candidate) -> list[Layer]:
+        return [layer for layer in self._layers if layer in candidate.layers]
+
+    def _lines(self, candidate: Candidate) -> list[str]:
+        return list(dict.fromkeys([*self._given, *(node for layer in self._in_order(candidate) for node in layer)]))
+
+    def _limits_of_the_chip(self) -> list[str]:
+        chip = self._runner.chip
+        if chip.has_fp32_cube:
+            return []
+        rounds = f"the {chip.name} rounds the factors of every convolution and matrix product to float16"
+        if any(self._graph.traits_of(node.op).multiplies_matrices for node in deciding_pool_indices(self._graph)):
+            return [f"{rounds}, so it cannot keep the layers that decide the pool indices"]
+        return [f"{rounds}, even of one that is kept"]
