@@ -146,7 +146,7 @@ class _Blender:
         channels = grid.spatial_last(example).shape[: -len(extent)]
         self._values = np.zeros((*channels, *extent), np.float32 if self._averages else example.dtype)
         self._weights = np.zeros(extent, np.float32)
-        bells = [np.exp(-((np.arange(n) - (n - 1) / 2) ** 2) / (2 * (_SIGMA * n) ** 2)) for n in grid.size]
+        bells = [_bell(size, length) for size, length in zip(grid.windows.size, grid.size)]
         self._bell = np.maximum(reduce(np.multiply.outer, bells), _LEAST_WEIGHT).astype(np.float32)
 
     def add(self, y: Array, corner: Corner) -> None:
@@ -182,6 +182,12 @@ class _Blender:
 
     def _along_the_sweep(self, span: slice) -> tuple[slice, ...]:
         return _with((slice(None),) * len(self._grid.axes), {self._sweep: span})
+
+
+def _bell(size: int, length: int) -> Array:
+    """Returns the weights along a window of that size, for an output of that length."""
+    pixels = (2 * np.arange(length) + 1) * size // (2 * length)
+    return np.asarray(np.exp(-((pixels - (size - 1) / 2) ** 2) / (2 * (_SIGMA * size) ** 2)))
 
 
 def _part(array: Array, spatial: tuple[slice, ...]) -> Array:
