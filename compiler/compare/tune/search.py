@@ -13,7 +13,9 @@ from onnx2cann.compiler.compare.cases import Cases
 from onnx2cann.compiler.compare.comparison import Comparison, run_comparison
 from onnx2cann.compiler.compare.explain.explanation import explain
 from onnx2cann.compiler.compare.run.runner import Runner
+from onnx2cann.compiler.compare.score.scorer import Case
 from onnx2cann.compiler.compare.tune.candidates import Candidate, Layer, candidates, deciding_pool_indices
+from onnx2cann.compiler.data.sets import Entry
 from onnx2cann.compiler.keep_list import read_keep_list
 from onnx2cann.compiler.tasks.words import counted
 from onnx2cann.errors import UnsupportedError
@@ -25,24 +27,21 @@ _MOST_COMBINATIONS, _MOST_REMOVALS = 12, 60
 class Trial(NamedTuple):
     candidate: Candidate
     comparison: Comparison
+    is_whole: bool = True  # False if it failed on the hardest samples, and went no further
 
     @property
     def passes(self) -> bool:
         return not self.comparison.verdict.faults
 
     @property
-    def loss(self) -> float:
-        """What the search lowers: the labelled drop where that is the gate, and otherwise the difference."""
-        if self.comparison.labelled and self.comparison.runner.settings.max_drop is not None:
-            return self.comparison.labelled.drop
-        return self.comparison.verdict.badness[1]
-
-    @property
     def figure(self) -> str:
         verdict, labelled = self.comparison.verdict, self.comparison.labelled
         raw = max((output.error for output in verdict.outputs if output.is_raw), default=None)
         parts = [labelled and labelled.sentence, verdict.summary, raw is not None and f"raw error {raw:.2g}"]
-        return "; ".join(part for part in parts if part)
+        text = "; ".join(part for part in parts if part)
+        return (
+            text if self.is_whole else f"on the hardest {counted(len(self.comparison.worst_first), 'sample')}, {text}"
+        )
 
 
 @dataclass(frozen=True)
@@ -77,6 +76,13 @@ def tune(
     return search.result(ending)
 
 
+def _failing_entries(comparison: Comparison) -> list[Entry]:
+    if comparison.runner.settings.max_drop is not None:  # the labels decide, over the whole set
+        return []
+    pairs = zip(comparison.worst_first, comparison.worst_entries)
+    return [entry for sample, entry in pairs if entry and sample.faults]
+
+
 class _Search:
     def __init__(
         self,
@@ -93,6 +99,8 @@ class _Search:
         self._start = self._best = Trial(Candidate("as given", frozenset()), run_comparison(runner, cases, executor))
         self._losses: dict[Candidate, float] = {}  # of the lists that failed
         self._tried = {self._start.candidate.layers}
+        self._hardest = _failing_entries(self._start.comparison)
+        self._yardstick = {entry.name for entry in self._hardest}
         on_trial(self._start)
 
     def run(self) -> None:
@@ -121,14 +129,34 @@ class _Search:
             return False
         options = replace(self._runner.settings.options, keep_dtype=self._lines(candidate))
         with suppress(UnsupportedError):  # the chip may lack a call in float32
-            runner, standard = self._runner.with_options(options), self._start.comparison.standard
-            trial = Trial(candidate, run_comparison(runner, self._cases, self._executor, self._until_due, standard))
+            trial = self._trial(candidate, self._runner.with_options(options))
             self._on_trial(trial)
-            self._losses[candidate] = trial.loss
-            if trial.passes or (not self._best.passes and trial.loss < self._best.loss):
+            self._losses[candidate] = self._loss(trial)
+            if trial.passes or (not self._best.passes and self._loss(trial) < self._loss(self._best)):
                 self._best = trial
         self._tried.add(candidate.layers)
         return self._best.passes and self._best.candidate is candidate
+
+    def _trial(self, candidate: Candidate, runner: Runner) -> Trial:
+        """A sample that fails alone fails the set, so those that have done so are tried first."""
+        standard = self._start.comparison.standard
+        if 0 < len(self._hardest) < (self._cases.count or 0):
+            hardest = Cases(list(map(Case, self._hardest)), self._cases.samples)
+            comparison = run_comparison(runner, hardest, None, self._until_due, standard)
+            if any(sample.faults for sample in comparison.worst_first):
+                return Trial(candidate, comparison, is_whole=False)
+        comparison = run_comparison(runner, self._cases, self._executor, self._until_due, standard)
+        names = {entry.name for entry in self._hardest}
+        self._hardest += [entry for entry in _failing_entries(comparison)[:1] if entry.name not in names]
+        return Trial(candidate, comparison)
+
+    def _loss(self, trial: Trial) -> float:
+        """The labelled drop where that is the gate. Otherwise the difference on the samples that failed at first."""
+        comparison = trial.comparison
+        if comparison.labelled and comparison.runner.settings.max_drop is not None:
+            return comparison.labelled.drop
+        own = [sample.badness for sample in comparison.worst_first if sample.outcome.name in self._yardstick]
+        return sum(fails + difference for fails, difference in own or [comparison.verdict.badness])
 
     def _until_due(self, results: Iterable[Any], count: int | None) -> Iterator[Any]:
         for result in results:
@@ -138,7 +166,7 @@ class _Search:
 
     def _combinations(self) -> Iterator[Candidate]:
         """Adds to the best list, one after another, the others that helped."""
-        helpful = [candidate for candidate, loss in self._losses.items() if loss < self._start.loss]
+        helpful = [candidate for candidate, loss in self._losses.items() if loss < self._loss(self._start)]
         for other in sorted(helpful, key=self._losses.__getitem__)[:_MOST_COMBINATIONS]:
             yield Candidate(f"the best so far, and {other.description}", self._best.candidate.layers | other.layers)
 
