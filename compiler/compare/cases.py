@@ -7,7 +7,7 @@ from onnx2cann.compiler.compare.run.runner import Runner
 from onnx2cann.compiler.compare.score.scorer import Case
 from onnx2cann.compiler.data.labels.find import open_labels
 from onnx2cann.compiler.data.labels.truth import Labels
-from onnx2cann.compiler.data.sets import Entry, Inputs, SampleSet, list_samples
+from onnx2cann.compiler.data.sets import Inputs, SampleSet, list_samples
 from onnx2cann.compiler.tasks.words import counted
 from onnx2cann.errors import Error
 from onnx2cann.passes.read.load import ModelFile
@@ -49,7 +49,7 @@ def list_cases(runner: Runner, inputs: Inputs | None) -> Cases:
         excluded = path if labels.results == "masks" else None
         samples = list_samples(_with_the_labelled(inputs, labels, names), names, excluded)
         cases = Cases([], samples, labels)
-        cases.items = _labelled(samples.entries, labels, cases.unlabelled)
+        cases.items = _labelled(samples, labels, cases.unlabelled)
     if samples.count is not None:
         cases.items = list(cases.items)  # so that a bad label is found before the first run
     return cases
@@ -64,11 +64,14 @@ def _with_the_labelled(inputs: Inputs | None, labels: Labels, names: list[str]) 
     return inputs
 
 
-def _labelled(entries: Iterable[Entry], labels: Labels, unlabelled: list[str]) -> Iterator[Case]:
+def _labelled(samples: SampleSet, labels: Labels, unlabelled: list[str]) -> Iterator[Case]:
     count = 0
-    for entry in entries:
+    for entry in samples.entries:
         if entry.path is None:
             raise Error("labels are found by their samples' file names, which arrays lack", "give the samples as files")
+        if not labels.is_sample(entry.path):
+            samples.left_out[entry.path.suffix.lower()] += 1
+            continue
         count += 1
         if (truth := labels.truth_of(entry.path)) is None:
             unlabelled.append(entry.name)

@@ -129,6 +129,7 @@ def _conclusion(outcomes: Sequence[Outcome], scorer: Scorer) -> tuple[Verdict, L
         return verdict, None
     labelled = conclude_labelled(scorer.grader, grades, scorer.decoding.tasks[scorer.grader.task].class_names)
     max_drop = scorer.runner.settings.max_drop
+    verdict.notes += labelled.notes
     if labelled.doubt:
         verdict.doubts.insert(0, labelled.doubt)
     if max_drop is not None and labelled.drop > max_drop:

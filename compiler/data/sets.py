@@ -100,6 +100,9 @@ def is_hidden(relative: Path) -> bool:
 
 def _entries(item: Any, names: Sequence[str], excluded: Path | None, left_out: Counter[str]) -> Iterator[Entry]:
     if isinstance(item, list | tuple):
+        if len({np.ndim(inner) for inner in item if hasattr(inner, "__array__")}) > 1:
+            cause = f"a sample is a {type(item).__name__} of {len(item)} unlike arrays, such as a picture and its label"
+            raise Error(cause, f"give only the model's inputs, by name if there are several: {list(names)}")
         for inner in item:
             yield from _entries(inner, names, excluded, left_out)
         return

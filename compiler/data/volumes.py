@@ -39,6 +39,18 @@ def open_volume(path: Path, dtype: type | None = None) -> Volume:
         raise Error(f"cannot read the volume {path}: {cause}", "check that a viewer opens it") from None
 
 
+def orientation_of(path: Path) -> str:
+    """Returns where the axes point, such as RAS, or nothing if the file does not say. Only the header is read."""
+    nibabel = _nibabel(path)
+    try:
+        image: Any = nibabel.load(path)
+        is_stated = image.header["sform_code"] or image.header["qform_code"]
+        is_placeholder = np.array_equal(image.affine, np.eye(4))
+        return "".join(nibabel.aff2axcodes(image.affine)) if is_stated and not is_placeholder else ""
+    except Exception:  # `open_volume` reports a damaged file
+        return ""
+
+
 def read_volume(path: Path, type: TensorType, preprocessing: Preprocessing) -> tuple[Array, Placement, Array]:
     """Returns the input, its placement and the file's affine. The input is larger than `type` if the volume is."""
     voxels, affine = open_volume(path, np.float32)

@@ -68,7 +68,7 @@ class Accuracy(Metric[Prediction, Guess]):
         assert isinstance(truth, TrueClass)
         label = int(self.classes_of(np.array(truth.category)))
         order = np.argsort(-result.logits, kind="stable").tolist()
-        return Guess(label, order.index(label) if label < len(order) else len(order))
+        return Guess(label, order.index(label) if 0 <= label < len(order) else len(order))
 
     def figures(self, grades: Sequence[Guess], reference: Sequence[Guess], weights: Array) -> Figures:
         labels, ranks = np.array(grades).T

@@ -13,6 +13,9 @@ from onnx2cann.lowering.ir.tensor import Array
 
 Result = TypeVar("Result")  # what a task decodes for one image
 Grade = TypeVar("Grade")  # how one side's result compares with the labels; small, and able to cross to another process
+Numbering = tuple[int, ...]  # the model's class for each category; negative for one that the model lacks
+
+_COCO_IDS = tuple(number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83))
 
 
 class Figures(NamedTuple):
@@ -26,7 +29,7 @@ class Figures(NamedTuple):
 class Metric(ABC, Generic[Result, Grade]):
     """`numbering` gives the model's class for each category of the labels. Without it, they have the same numbers."""
 
-    numbering: tuple[int, ...] = ()
+    numbering: Numbering = ()
     keeps_results: bool = False  # whether a grade also holds what `--save-boxes` writes
 
     near_zero: ClassVar[float] = 0.05
@@ -48,21 +51,43 @@ class Metric(ABC, Generic[Result, Grade]):
 AnyMetric = Metric[Any, Any]
 
 
-def possible_numberings(categories: Categories, classes: int | None, names: Sequence[str]) -> list[tuple[int, ...]]:
+def possible_numberings(categories: Categories, classes: int | None, names: Sequence[str]) -> list[Numbering]:
     """Returns the ways in which a model with so many classes, and perhaps their names, may number the categories."""
     own = [name.strip().lower() for name in names]
     theirs = [name.strip().lower() for name in categories.names]
-    if theirs and set(theirs) <= set(own) and len(set(own)) == len(own):
-        return [tuple(map(own.index, theirs))]
-    in_order = tuple(range(len(theirs)))
+    by_name = _positions(theirs, own) if len(set(own)) == len(own) else ()
+    if by_name and min(by_name) >= 0:
+        return [by_name]
     ids = categories.ids
     if not ids and theirs and all(name.isdecimal() and len(name) < 7 for name in theirs):
         ids = tuple(map(int, theirs))
-    if not ids:
-        return [()]
+    ways = _by_ids(ids, classes) if ids else _by_order(len(theirs), classes)
+    if by_name and max(by_name) >= 0:
+        ways.append(by_name)
+    return list(dict.fromkeys(ways))
+
+
+def _by_ids(ids: tuple[int, ...], classes: int | None) -> list[Numbering]:
+    """Roboflow lists a category 0 that holds nothing, so counting from 1 may leave one without a class."""
     shifted = [tuple(number - shift for number in ids) for shift in (0, 1)]
-    fitting = [numbers for numbers in shifted if min(numbers) >= 0 and (classes is None or max(numbers) < classes)]
-    return list(dict.fromkeys([in_order, *fitting]))
+    ways = [tuple(range(len(ids))), *(way for way in shifted if classes is None or max(way) < classes)]
+    if classes in (None, len(_COCO_IDS)) and max(ids) <= _COCO_IDS[-1] + 1:
+        ways.append(_positions(ids, _COCO_IDS))
+    return ways
+
+
+def _by_order(count: int, classes: int | None) -> list[Numbering]:
+    ways: list[Numbering] = [()]
+    if (count and classes is None) or (count, classes) == (1000, 1001):  # the first class may be the background
+        ways.append(tuple(range(1, count + 1)))
+    if count == len(_COCO_IDS) and (classes is None or classes >= _COCO_IDS[-1]):
+        ways += [_COCO_IDS, tuple(number - 1 for number in _COCO_IDS)]
+    return ways
+
+
+def _positions(items: Sequence[object], among: Sequence[object]) -> Numbering:
+    places = {item: index for index, item in enumerate(among)}
+    return tuple(places.get(item, -1 - index) for index, item in enumerate(items))
 
 
 def mean_of_those_present(values: Array, axis: int) -> Array:

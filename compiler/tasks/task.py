@@ -34,6 +34,7 @@ class Finding:
     faults: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     doubt: str = ""  # why the images prove nothing, if so
+    beyond_labels: list[str] = field(default_factory=list)  # those of the faults that no labelled figure can show
 
 
 class Decoder(ABC, Generic[Result]):

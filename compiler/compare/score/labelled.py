@@ -1,5 +1,6 @@
 """Both sides' figures against the user's labels, the drop between them, and how sure that is."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from onnx2cann.compiler.compare.score.outcome import Sides
 from onnx2cann.compiler.data.labels.truth import Categories, Labels, Truth
 from onnx2cann.compiler.placement import Placement
 from onnx2cann.compiler.tasks.metric import AnyMetric, Figures, possible_numberings
+from onnx2cann.compiler.tasks.words import listed
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
 
@@ -33,6 +35,7 @@ class Grader:
     task: int  # its position among the tasks
     metrics: tuple[AnyMetric, ...]
     categories: Categories
+    classes: int | None  # how many the model has
 
     @classmethod
     def for_labels(cls, labels: Labels, decoding: Decoding, sides: Sequence[Sides], keeps_results: bool) -> "Grader":
@@ -41,7 +44,7 @@ class Grader:
                 classes = task.class_count(sides[position].want[0])
                 numberings = possible_numberings(labels.categories, classes, task.class_names)
                 metrics = tuple(task.metric(numbering, keeps_results) for numbering in numberings)
-                return cls(position, metrics, labels.categories)
+                return cls(position, metrics, labels.categories, classes)
         found = " and ".join(task.results for task in decoding.tasks) or "nothing that we recognise"
         cause = f"{labels.path} labels {labels.results}, but the model gives {found}"
         raise Error(cause, "say what its outputs hold with --task or --decoder, or give other labels")
@@ -62,6 +65,8 @@ class Labelled:
     reference: Figures  # the first weighting is the set itself, and the others are its resamplings
     compiled: Figures
     class_names: dict[int, str]
+    model_classes: int | None
+    listed_classes: int  # 0 if the labels do not list theirs
 
     @property
     def name(self) -> str:
@@ -86,9 +91,35 @@ class Labelled:
         if np.isnan(self.drop):
             return "the labels hold nothing to find"
         if not self.metric.is_near_zero(self.reference):
-            return ""
+            return self._doubt_of_the_order()
         figures = " and ".join(f"{name} {values[0]:.3f}" for name, values in self.reference.by_name.items())
         return f"onnxruntime itself scores only {figures} on these labels, {_WRONG_FEED}"
+
+    @property
+    def notes(self) -> list[str]:
+        limit = self.model_classes or math.inf
+        lacking = [self._name_of(label) for label in self.reference.by_class if not 0 <= label < limit]
+        return (
+            [f"the model has no class for the labels' {listed(lacking)}, so both sides score 0 there"]
+            if lacking
+            else []
+        )
+
+    def _doubt_of_the_order(self) -> str:
+        """A missing folder, or a choice among the model's classes, shifts all the classes that follow."""
+        if self.metric.numbering or not 0 < self.listed_classes < (self.model_classes or 0):
+            return ""
+        missed = [self._name_of(label) for label, values in self.reference.by_class.items() if values[0] == 0]
+        if not missed:
+            return ""
+        return (
+            f"the labels list {self.listed_classes} of the model's {self.model_classes} classes, and onnxruntime "
+            f"scores 0 for {listed(missed)}, so their numbers may differ: list every class, or give each a folder, "
+            "even an empty one"
+        )
+
+    def _name_of(self, label: int) -> str:
+        return f"'{self.class_names[label]}'" if label in self.class_names else f"class {label}"
 
     @property
     def sentence(self) -> str:
@@ -142,4 +173,6 @@ def conclude_labelled(
         reference=metric.figures(reference, reference, weights),
         compiled=metric.figures(compiled, reference, weights),
         class_names=dict(enumerate(class_names)) | dict(zip(metric.numbering or range(len(names)), names)),
+        model_classes=grader.classes,
+        listed_classes=len(names),
     )

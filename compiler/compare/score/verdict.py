@@ -52,7 +52,7 @@ class Verdict:
 
 
 def judge_sample(outcome: Outcome, decoding: Decoding, standard: Standard, gated: int | None = None) -> Verdict:
-    """Finds the faults that stand on one sample alone. `gated` is a task whose differences are no faults."""
+    """Finds the faults that stand on one sample alone. `gated` is a task that the labels decide on."""
     pairs = zip(decoding.tasks, outcome.measurements)
     findings = [None if images is None else task.conclude_sample(images) for task, images in pairs]
     return _verdict([outcome], findings, decoding, standard, gated, is_whole_set=False)
@@ -90,7 +90,7 @@ def _verdict(
 ) -> Verdict:
     gated_task = None if gated is None else decoding.tasks[gated]
     if gated is not None and (finding := findings[gated]):
-        findings[gated] = replace(finding, faults=[], doubt="")
+        findings[gated] = _left_to_the_labels(finding)
     verdict = Verdict(findings=findings)
     judges = {name: (task, finding) for task, finding in zip(decoding.tasks, findings) for name in task.decoder.outputs}
     tasks_pass = all(finding and not finding.faults for finding in findings)
@@ -133,6 +133,14 @@ def _verdict(
             "it is larger than the input, and the outputs are no maps that a sliding window could blend"
         )
     return verdict
+
+
+def _left_to_the_labels(finding: Finding) -> Finding:
+    """The waived faults become a note: mAP, for one, is blind to scores that all sink below a threshold."""
+    notes = finding.notes
+    if waived := [fault for fault in finding.faults if fault not in finding.beyond_labels]:
+        notes = [f"without --max-drop, the difference from onnxruntime would fail: {waived[0]}", *notes]
+    return replace(finding, faults=finding.beyond_labels, doubt="", notes=notes)
 
 
 def _basis(task: AnyTask | None, feeds_the_tail: bool, is_raw: bool, decoding: Decoding, standard: Standard) -> str:

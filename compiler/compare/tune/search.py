@@ -18,7 +18,7 @@ from onnx2cann.compiler.compare.tune.candidates import Candidate, Layer, candida
 from onnx2cann.compiler.data.sets import Entry
 from onnx2cann.compiler.keep_list import read_keep_list
 from onnx2cann.compiler.tasks.words import counted
-from onnx2cann.errors import UnsupportedError
+from onnx2cann.errors import Error, UnsupportedError
 
 DEFAULT_SECONDS = 150
 _MOST_COMBINATIONS, _MOST_REMOVALS = 12, 60
@@ -104,6 +104,9 @@ class _Search:
         on_trial(self._start)
 
     def run(self) -> None:
+        labelled = self._start.comparison.labelled
+        if labelled and labelled.doubt and self._runner.settings.max_drop is not None:
+            raise Error(f"there is no drop to lower: {labelled.doubt}", "mend that first, or leave out --max-drop")
         if self._start.passes:
             return
         layers = explain(self._start.comparison, with_msprobe=False).layers

@@ -58,7 +58,7 @@ class CocoLabels(Labels):
             size = float(image.get("width") or 0), float(image.get("height") or 0)
             has_size = min(size) > 0  # then the boxes also fit resized copies of the photos
             corners = table[:, :4] / np.tile(size, 2) if has_size else table[:, :4]
-            boxes = TrueBoxes(corners, table[:, 4].astype(int), table[:, 5] != 0, has_size, image["id"])
+            boxes = TrueBoxes(corners, table[:, 4].astype(int), table[:, 5] != 0, has_size, image["id"], size[::-1])
             found.append((Path(image["file_name"].replace("\\", "/")), boxes))
         if rows:
             self._place = "an annotation"

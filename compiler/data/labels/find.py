@@ -1,6 +1,5 @@
 """Tells the kind of labels from their path."""
 
-from collections import Counter
 from pathlib import Path
 
 from onnx2cann.compiler.data.images import IMAGE_SUFFIXES
@@ -23,9 +22,10 @@ def open_labels(path: Path, *, has_keypoints: bool, for_classes: bool) -> Labels
     if path.is_dir():
         if for_classes:
             return ClassFolders(path)
-        kinds = Counter(file.suffix.lower() for file in files_under(path))
-        masks = sum(kinds[kind] for kind in (*IMAGE_SUFFIXES, ".nii", ".gz"))
-        if kinds[".txt"] and kinds[".txt"] * 4 >= masks:  # the text may lie beside its pictures
+        files = list(files_under(path))
+        texts = {file.stem for file in files if file.suffix.lower() == ".txt"}
+        masks = {file.stem for file in files if file.suffix.lower() in IMAGE_SUFFIXES or is_volume(file)}
+        if len(texts) > len(masks) or texts & masks:  # the text may lie beside its pictures
             return YoloLabels(path, [path], has_keypoints)
         if masks:
             return MaskLabels(path)

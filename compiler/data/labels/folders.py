@@ -7,7 +7,7 @@ import numpy as np
 from onnx2cann.compiler.data.images import IMAGE_SUFFIXES, open_picture
 from onnx2cann.compiler.data.labels.truth import ByName, Categories, Labels, TrueClass, TrueMask
 from onnx2cann.compiler.data.sets import SUFFIXES, files_under, is_hidden, stem_of
-from onnx2cann.compiler.data.volumes import VOLUME_SUFFIXES, is_volume, open_volume
+from onnx2cann.compiler.data.volumes import VOLUME_SUFFIXES, is_volume, open_volume, orientation_of
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
 
@@ -26,11 +26,22 @@ class MaskLabels(Labels):
 
     def truth_of(self, sample: Path) -> TrueMask | None:
         stem = stem_of(sample.name)
-        others = [*(stem + ending for ending in _MASK_ENDINGS), stem.removesuffix("_0000")]  # the last is nnU-Net's
-        file = self._files.find(sample, others) if self.path.is_dir() else self.path
+        stems = [
+            *(stem + ending for ending in _MASK_ENDINGS),
+            stem,
+            stem.removesuffix("_0000"),
+        ]  # the last is nnU-Net's
+        file = self._files.find(sample, stems) if self.path.is_dir() else self.path
         if file and file.exists() and sample.exists() and file.samefile(sample):
             raise Error(f"{file} cannot be its own mask", "give --labels the folder of the masks")
+        if file and is_volume(file) and is_volume(sample):
+            _require_the_same_axes(file, sample)
         return TrueMask(file.absolute()) if file else None
+
+    def is_sample(self, file: Path) -> bool:
+        """Masks may lie beside their pictures."""
+        is_mask = stem_of(file.name).endswith(_MASK_ENDINGS) and file.resolve().is_relative_to(self.path.resolve())
+        return not is_mask and super().is_sample(file)
 
     def truth_without_file(self, sample: Path) -> TrueMask:
         return TrueMask(None)
@@ -82,6 +93,13 @@ def read_mask(path: Path, classes: int | None) -> Array:
         cause = f"{path} holds the class {largest}, but the model has only {classes}"
         raise Error(cause, f"number the classes from 0 as the model does, with {UNLABELLED} for unlabelled pixels")
     return whole
+
+
+def _require_the_same_axes(mask: Path, sample: Path) -> None:
+    ours, theirs = orientation_of(mask), orientation_of(sample)
+    if ours and theirs and ours != theirs:
+        cause = f"the axes of {mask} run {ours}, but those of {sample} run {theirs}"
+        raise Error(cause, "save the label map on the volume's own grid, with its affine")
 
 
 def _has_ones_inside(labels: Array) -> bool:

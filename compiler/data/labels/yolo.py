@@ -1,5 +1,6 @@
 """YOLO's labels: a text file for each picture, alone or under an Ultralytics data.yaml."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -76,8 +77,20 @@ class UltralyticsLabels(YoloLabels):
             if part.is_dir():
                 samples.append(part)
             else:
-                samples += [part.parent / line.strip() for line in read_label_text(part).splitlines() if line.strip()]
+                lines = enumerate(read_label_text(part).splitlines(), start=1)
+                samples += [self._listed(part, number, line.strip()) for number, line in lines if line.strip()]
         return samples
+
+    def _listed(self, listing: Path, number: int, line: str) -> Path:
+        """Finds a picture of a list. A list from another machine is right from its `images` folder on."""
+        stated = Path(line.replace("\\", "/"))
+        places = [listing.parent / stated, self.path.parent / stated, stated]
+        if "images" in stated.parts:
+            places.append(listing.parent.joinpath(*stated.parts[_last_images(stated) :]))
+        for place in places:
+            if os.path.exists(place):
+                return place
+        raise Error(f"{listing}, line {number}: {line[:200]} does not exist", "mend that line, or give --input")
 
     def _file_of(self, sample: Path) -> Path | None:
         file = _beside(sample.absolute()).with_name(f"{stem_of(sample.name)}.txt")
@@ -106,8 +119,12 @@ def _beside(pictures: Path) -> Path:
     """Returns the path with `labels` in place of its last `images`."""
     parts = list(pictures.parts)
     if "images" in parts:
-        parts[len(parts) - 1 - parts[::-1].index("images")] = "labels"
+        parts[_last_images(pictures)] = "labels"
     return Path(*parts)
+
+
+def _last_images(path: Path) -> int:
+    return len(path.parts) - 1 - path.parts[::-1].index("images")
 
 
 def _boxes(rows: Sequence[tuple[float, ...]], sample: Path) -> TrueBoxes:

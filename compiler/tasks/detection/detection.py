@@ -118,13 +118,9 @@ class Detection(Task[Proposals, ImageResult]):
         return draw_detections(picture, result, boxes, np.isin(np.arange(len(boxes)), paired), self.class_names)
 
     def _combined(self, images: Sequence[ImageResult], most_possible_ties: float) -> Finding:
-        parts = [
-            self._presence([image.counts for image in images], most_possible_ties),
-            _places_and_scores(images),
-            _instance_masks(images),
-            _keypoints(images),
-            _extras(images),
-        ]
+        unlabelled = [_instance_masks(images), _keypoints(images), _extras(images)]
+        presence = self._presence([image.counts for image in images], most_possible_ties)
+        parts = [presence, _places_and_scores(images), *unlabelled]
         findings = [part for part in parts if part]
         return Finding(
             figures={name: figure for part in findings for name, figure in part.figures.items()},
@@ -133,6 +129,7 @@ class Detection(Task[Proposals, ImageResult]):
             faults=[fault for part in findings for fault in part.faults],
             notes=[note for part in findings for note in part.notes],
             doubt=findings[0].doubt,
+            beyond_labels=[fault for part in unlabelled if part for fault in part.faults],
         )
 
     def _presence(self, counts: Sequence[Counts], most_possible_ties: float) -> Finding:

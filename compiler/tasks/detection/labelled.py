@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onnx2cann.compiler.data.labels.truth import TrueBoxes, Truth
+from onnx2cann.compiler.data.labels.truth import TURNED_PHOTO, TrueBoxes, Truth
 from onnx2cann.compiler.placement import Placement
 from onnx2cann.compiler.tasks.detection.average_precision import Claims, average_precisions, claims
 from onnx2cann.compiler.tasks.detection.boxes import MOST_BOXES, Boxes, Proposals
@@ -30,6 +30,10 @@ class MeanAveragePrecision(Metric[Proposals, BoxGrade]):
         assert isinstance(truth, TrueBoxes)
         if result.angles is not None:
             raise Error("rotated boxes cannot be held against labels", "leave out --labels")
+        if truth.size == placement.source[::-1] != placement.source:
+            height, width = placement.source
+            cause = f"image {truth.image_id} is {width} x {height} pixels, but is labelled as {height} x {width}"
+            raise Error(cause, TURNED_PHOTO)
         result = result.scaled_to_pixels() if result.is_normalised else result
         found = _first_of_each_class(result.detections(LEAST_SCORE, NMS_IOU)[:MOST_BOXES])
         found = replace(found, corners=placement.corners_in_source(np.nan_to_num(found.corners)))

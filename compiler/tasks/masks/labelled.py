@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from onnx2cann.compiler.data.labels.folders import UNLABELLED, read_mask
-from onnx2cann.compiler.data.labels.truth import TrueMask, Truth
+from onnx2cann.compiler.data.labels.truth import TURNED_PHOTO, TrueMask, Truth
 from onnx2cann.compiler.placement import Placement
 from onnx2cann.compiler.tasks.masks.changes import count_labels
 from onnx2cann.compiler.tasks.masks.layouts import Masks
@@ -30,7 +30,8 @@ class Overlap(Metric[Masks, MaskGrade]):
         true = read_mask(truth.path, result[0].classes) if truth.path else np.zeros(found.shape, np.uint8)
         if true.shape != found.shape:
             cause = f"{truth.path} has the size {list(true.shape)}, but its sample has {list(found.shape)}"
-            raise Error(cause, "give each sample a mask of its own size")
+            is_turned = found.ndim == 2 and true.shape == found.shape[::-1]
+            raise Error(cause, TURNED_PHOTO if is_turned else "give each sample a mask of its own size")
         is_labelled = true != UNLABELLED
         sides = [count_labels(labels) for labels in (true[is_labelled], found[is_labelled])]
         sides.append(count_labels(true[is_labelled & (true == found)]))
