@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -38,5 +39,7 @@ def write_text(path: Path, text: str) -> None:
 
 def file_stem(name: str) -> str:
     """Turns a tensor's name into a file name that is safe on every system."""
-    safe = "".join(char if char.isalnum() or char in "-_." else "_" for char in name)
+    encoding = sys.getfilesystemencoding()
+    writable = name.encode(encoding, "replace").decode(encoding)
+    safe = "".join(char if char.isalnum() or char in "-_." else "_" for char in writable)
     return safe.strip("._")[:60] or "tensor"

@@ -17,6 +17,12 @@ from onnx2cann.passes.graph import Value
 LEAST_MAX_DIM = 1024
 
 
+def _as_rows(name: str, rows: object) -> list[tuple[int, ...]]:
+    if not isinstance(rows, Iterable):
+        refuse(name, rows, "a list of sizes, as in [(416, 416), (640, 640)]")
+    return [as_whole_numbers(name, row) for row in rows]
+
+
 @dataclass
 class Options:
     """As `onnx2cann.compile` describes them."""
@@ -31,13 +37,13 @@ class Options:
     keep_dtype: KeepList = ()
     resize_strategy: str = "auto"
     max_dim: int | None = None
+    dynamic_dims: Sequence[Sequence[int]] = ()
 
     def __post_init__(self) -> None:
         self.out_nodes = as_names("out_nodes", self.out_nodes)
         self.dynamic_batch_size = as_whole_numbers("dynamic_batch_size", self.dynamic_batch_size)
-        if not isinstance(pairs := self.dynamic_image_size, Iterable):
-            refuse("dynamic_image_size", pairs, "pairs, as in [(416, 416), (640, 640)]")
-        self.dynamic_image_size = [as_whole_numbers("dynamic_image_size", pair) for pair in pairs]
+        self.dynamic_image_size = _as_rows("dynamic_image_size", self.dynamic_image_size)
+        self.dynamic_dims = _as_rows("dynamic_dims", self.dynamic_dims)
         if not isinstance(self.keep_dtype, str | os.PathLike):
             self.keep_dtype = as_names("keep_dtype", self.keep_dtype)
         if self.resize_strategy not in (strategies := ["auto", *STRATEGIES]):

@@ -40,13 +40,13 @@ def import_graphs(
     out_nodes = options.out_nodes
     fixed = {name: Value.constant(name, data) for name, data in (constants or {}).items()}
     given = {} if options.input_shapes is None else options.input_shapes
-    sets = shape_sets(model, given, options.dynamic_batch_size, options.dynamic_image_size)
+    sets = shape_sets(model, given, options.dynamic_batch_size, options.dynamic_image_size, options.dynamic_dims)
     graphs = []
     for shapes in sets:
         inputs = bind_inputs(model, shapes, out_nodes) | fixed
         evaluate_node = partial(evaluate, max_dim=options.bound_for(inputs))
         graphs.append(import_model(model, inputs, out_nodes, evaluate_node, traits_of, observe))
-        if not options.dynamic_batch_size:
+        if not options.dynamic_batch_size and not options.dynamic_dims:
             graphs[-1].notes += batch_notes(model, given, inputs)
     return graphs
 

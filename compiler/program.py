@@ -1,7 +1,8 @@
 """The public face of a compiled model."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy.typing as npt
@@ -21,13 +22,15 @@ from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
 from onnx2cann.lowering.target.chips import DEFAULT_CHIP
 from onnx2cann.passes.read.load import ModelSource, load_model
+from onnx2cann.passes.read.weights import MappedFiles
 
 
 class Program:
     """A model as aclnn calls for one chip. `onnx2cann.compile` and `onnx2cann.load` make one."""
 
-    def __init__(self, module: Module, source: ModelSource | None = None) -> None:
+    def __init__(self, module: Module, source: ModelSource | None = None, mapped: Iterable[Path] = ()) -> None:
         self._module, self._source = module, source
+        self._mapped_files = MappedFiles(mapped)
         self._simulator = Simulator(module)
 
     def run(self, inputs: Mapping[str, npt.ArrayLike], device: str = "sim") -> dict[str, Array]:
@@ -37,6 +40,7 @@ class Program:
         CANN for this machine, or against the toolkit at ASCEND_HOME_PATH.
         """
         variant, feeds = match_feeds(self._module, inputs)
+        self._mapped_files.require_unchanged()
         if device not in ("sim", "host", "npu"):
             raise Error(f"'{device}' is not a device", "choose sim, host or npu")
         if device != "sim":
@@ -49,6 +53,7 @@ class Program:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .cann file, whole or not at all."""
+        self._mapped_files.require_unchanged()
         write_module(self._module, as_path("path", path))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -80,12 +85,14 @@ def compile(
     keep_dtype: KeepList = (),
     resize_strategy: str = "auto",
     max_dim: int | None = None,
+    dynamic_dims: Sequence[Sequence[int]] = (),
 ) -> Program:
     """Lowers an ONNX file or ModelProto to aclnn calls for the chip `soc`.
 
     `input_shapes` sizes the inputs' free dimensions. `out_nodes` names nodes or tensors at which to cut the
     model. `strict` refuses calls that the vendor's tables do not list for the chip. The two dynamic
     options compile a variant for each batch size and each (height, width); a run picks by its inputs.
+    `dynamic_dims` instead lists, for each variant, a length for every -1 in `input_shapes`.
     `keep_dtype` is a file or a list that names the nodes which a reduced `precision` leaves alone.
     `resize_strategy` forces one way of lowering Resize, in place of the one with the lowest estimated time.
     `max_dim` bounds a length that depends on the data where the graph does not; by default it is twice the
@@ -102,9 +109,10 @@ def compile(
         keep_dtype=keep_dtype,
         resize_strategy=resize_strategy,
         max_dim=max_dim,
+        dynamic_dims=dynamic_dims,
     )
     file = load_model(model)
-    return Program(build(file, options), file.path.absolute() if file.path else file.proto)
+    return Program(build(file, options), file.path.absolute() if file.path else file.proto, file.weight_files)
 
 
 def load(path: str | os.PathLike[str]) -> Program:

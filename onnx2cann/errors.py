@@ -1,8 +1,15 @@
 """The errors that onnx2cann raises on purpose."""
 
 import difflib
+import os
+import re
+import traceback
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+MOST_CAUSES_SHOWN = 5
+SEE_TRACEBACK = "set ONNX2CANN_TRACEBACK=1 to see the traceback"
 
 
 def printable(text: str) -> str:
@@ -53,6 +60,40 @@ class Blocker:
     deciding_inputs: tuple[str, ...] = ()  # inputs of the model that it needs to be constant
 
 
+class Cause(NamedTuple):
+    """Blockers that share a reason, as messages show them."""
+
+    title: str
+    details: tuple[str, ...]
+
+
+def by_cause(blockers: Iterable[Blocker]) -> list[Cause]:
+    """Groups the blockers whose reasons differ only in names and numbers. The first of each speaks for it."""
+    groups: dict[str, list[Blocker]] = {}
+    for blocker in blockers:
+        pattern = re.sub(r"'[^']*'|\[[^]]*]|\b\d+\b", "_", " ".join(blocker.reasons))
+        groups.setdefault(pattern, []).append(blocker)
+    causes = []
+    for first, *others in groups.values():
+        details = [*first.reasons, f"help: {first.help}"]
+        if others:
+            named = ", ".join(f"{other.op} '{other.node}'" for other in others[:2])
+            details.insert(-1, f"the same blocks {len(others)} more: {named}{', ...' if others[2:] else ''}")
+        causes.append(Cause(f"{first.op} '{first.node}' ({first.operands})", tuple(details)))
+    return causes
+
+
+def wants_traceback() -> bool:
+    return bool(os.environ.get("ONNX2CANN_TRACEBACK"))
+
+
+def place_of(problem: BaseException, file: str = "") -> str:
+    """Returns where it was raised: the innermost place in `file`, if it passed through that."""
+    frames = traceback.extract_tb(problem.__traceback__)
+    frame = next((frame for frame in reversed(frames) if frame.filename == file), frames[-1])
+    return f"{os.path.basename(frame.filename)}, line {frame.lineno}"
+
+
 class UnsupportedError(Error):
     """The request is well formed, and the answer is no."""
 
@@ -63,11 +104,12 @@ class LoweringError(UnsupportedError):
     """Some of the model's nodes have no legal aclnn form."""
 
     def __init__(self, model: str, soc: str, blockers: Sequence[Blocker], unchecked: int = 0) -> None:
+        causes = by_cause(blockers)
         details = []
-        for blocker in blockers:
-            details.append(f"{blocker.op} '{blocker.node}' ({blocker.operands})")
-            details += [f"  {reason}" for reason in blocker.reasons]
-            details.append(f"  help: {blocker.help}")
+        for cause in causes[:MOST_CAUSES_SHOWN]:
+            details += [cause.title, *(f"  {line}" for line in cause.details)]
+        if hidden := causes[MOST_CAUSES_SHOWN:]:
+            details.append(f"and {len(hidden)} more causes, which `onnx2cann check --format json` lists")
         if unchecked:
             details.append(f"{unchecked} later nodes depend on these, so only their operator type was checked")
         count = "1 node blocks" if len(blockers) == 1 else f"{len(blockers)} nodes block"

@@ -91,6 +91,7 @@ class Node:
     captures: tuple[str, ...] = ()  # the names by which its subgraphs read its last inputs
     arguments: dict[str, Any] = field(default_factory=dict)  # of the function around it, for its subgraphs
     problem: str | None = None  # why the node is malformed, kept so that all faults share one report
+    repair: str = ""  # what the user can do about that, if more is known than to export again
     sound: bool = True  # False if the node could not be evaluated: its outputs' types are guesses, or unknown
     hf32: bool = False  # whether its float32 matrix products may round their factors to HF32
 

@@ -35,7 +35,7 @@ def surface():
     methods = {
         onnx2cann.Program: "run describe save",
         Report: "to_dict save_html save_csv",
-        onnx2cann.plugin.Builder: "lower constant cast reshape first",
+        onnx2cann.plugin.Builder: "lower lower_outputs constant cast reshape first",
     }
     for owner, names in methods.items():
         for name in names.split():

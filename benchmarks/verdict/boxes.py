@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import cv2
 import numpy as np
 from pycocotools import mask as coco
 
 from benchmarks.verdict.damage import Damage, Outputs
+from onnx2cann.caching import cached_property
 
 CONFIDENCE, NMS_IOU = 0.25, 0.45
 

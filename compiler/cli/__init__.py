@@ -4,9 +4,11 @@ import os
 import signal
 import sys
 
+from onnx2cann.compiler.cli.atc_flags import without_atc_flags
 from onnx2cann.compiler.cli.commands import app
-from onnx2cann.errors import Error
+from onnx2cann.errors import SEE_TRACEBACK, Error, place_of, wants_traceback
 
+_OUR_FAULT = 3
 # The statuses by which a shell reports death by these signals.
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
@@ -18,11 +20,11 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that unfinished files are removed
     try:
         try:
-            app(prog_name="onnx2cann")
+            app(without_atc_flags(app, sys.argv[1:]), prog_name="onnx2cann")
         finally:
             sys.stdout.flush()
-    except Error as error:
-        _fail(error)
+    except Error as refusal:
+        _fail(refusal)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
     except MemoryError:
@@ -32,6 +34,12 @@ def main() -> None:
         if isinstance(problem, BrokenPipeError):
             sys.exit(_BROKEN_PIPE)
         _fail(Error(f"{problem.filename or 'standard output'}: {problem.strerror}", "check the path and free space"))
+    except Exception as problem:
+        if wants_traceback():
+            raise
+        error = Error(f"a fault in onnx2cann: {problem!r} ({place_of(problem)})", f"please report it; {SEE_TRACEBACK}")
+        error.exit_status = _OUR_FAULT
+        _fail(error)
 
 
 def _fail(error: Error) -> None:

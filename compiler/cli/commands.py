@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 import onnx2cann
-from onnx2cann.compiler.cli.flags import CompileFlags, JudgingFlags, PictureFlags, with_flag_groups
+from onnx2cann.compiler.cli.flags import CompileFlags, JudgingFlags, PictureFlags, warn, with_flag_groups
 from onnx2cann.errors import Error, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -44,7 +44,7 @@ def root(
 ) -> None:
     """Compile ONNX models to Huawei CANN aclnn calls, and check them on a laptop.
 
-    Exit status: 0 done; 1 the answer is no; 2 bad usage or unreadable input.
+    Exit status: 0 done; 1 the answer is no; 2 bad usage or unreadable input; 3 a fault in onnx2cann.
     """
 
 
@@ -86,6 +86,8 @@ def compile(
     module = flags.compile(load_model(model))
     output = _safe_output(model, output or Path(f"{model.stem}.cann"))
     write_module(module, output)
+    if output.suffix.lower() == ".om":
+        warn(f"{output} is a .cann file, which no Ascend runtime loads; only ATC writes a .om, as `export` prepares")
     print(f"{printable(str(output))}: {headline(module)}")
 
 

@@ -80,6 +80,9 @@ class CompileFlags:
     dynamic_image_size: Annotated[
         list[str] | None, _flag("dynamic-image-size", "H,W;H,W", "Compile for each of these image sizes.")
     ] = None
+    dynamic_dims: Annotated[
+        list[str] | None, _flag("dynamic-dims", "N,N;N,N", "Compile for each of these lengths of the -1 dimensions.")
+    ] = None
     resize_strategy: Annotated[
         str | None, Option(metavar="NAME", help="Force native, gather, gather-channels-last, matmul or banded.")
     ] = None
@@ -102,6 +105,7 @@ class CompileFlags:
             resize_strategy=self.resize_strategy or Options.resize_strategy,
             keep_dtype=read_keep_list(self.keep_dtype or ()),
             dynamic_batch_size=parse.sizes(self.dynamic_batch_size or "", "--dynamic-batch-size"),
+            dynamic_dims=[parse.sizes(gear, "--dynamic-dims") for gear in parse.entries(self.dynamic_dims or [])],
             dynamic_image_size=[
                 parse.sizes(size, "--dynamic-image-size") for size in parse.entries(self.dynamic_image_size or [])
             ],

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from onnx2cann.compiler.cli.tables import print_table
-from onnx2cann.errors import printable
+from onnx2cann.compiler.tasks.words import listed
+from onnx2cann.errors import MOST_CAUSES_SHOWN, Blocker, by_cause, printable
 
 
 class _Note(NamedTuple):
@@ -57,9 +58,10 @@ def _notes(row: dict[str, Any]) -> Iterator[_Note]:
     yield from _host_notes(row["host_steps"])
     for caveat in (*row["notes"], *row["caveats"]):
         yield _Note(caveat)
-    for blocker in row["blockers"]:
-        title = f"{blocker['op']} '{blocker['node']}' ({blocker['operands']})"
-        yield _Note(title, (*blocker["reasons"], f"help: {blocker['help']}"))
+    causes = by_cause(Blocker(**blocker) for blocker in row["blockers"])
+    yield from (_Note(*cause) for cause in causes[:MOST_CAUSES_SHOWN])
+    if hidden := causes[MOST_CAUSES_SHOWN:]:
+        yield _Note(f"{len(hidden)} more causes, which --format json lists")
 
 
 def _host_notes(host_steps: list[dict[str, Any]]) -> Iterator[_Note]:
@@ -70,8 +72,7 @@ def _host_notes(host_steps: list[dict[str, Any]]) -> Iterator[_Note]:
             label += ", which waits for the device"
         nodes_of[label].append(host_step["node"])
     for label, nodes in nodes_of.items():
-        distinct = ", ".join(dict.fromkeys(nodes))
-        yield _Note(f"{len(nodes)} x {label}", (f"at {distinct}",))
+        yield _Note(f"{len(nodes)} x {label}", (f"at {listed(list(dict.fromkeys(nodes)))}",))
 
 
 def _counted(counts: dict[str, int]) -> str:

@@ -79,7 +79,7 @@ def run_comparison(
     verdict, labelled = _conclusion([sample.outcome for sample in judged], scorer)
     _add_what_was_left_out(verdict, runner, unjudged, len(judged) + len(unjudged))
     _add_advice(verdict, runner, scorer.decoding, is_random=cases.samples is None and not runner.board)
-    verdict.notes += cases.notes
+    verdict.notes += [*runner.reference.notes, *cases.notes]
     judged.sort(key=lambda sample: sample.badness, reverse=True)
     entries = [entry for _, entry in worst]
     return Comparison(runner, scorer.decoding, standard, verdict, judged, entries, unjudged, scorer.grader, labelled)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import groupby, product
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from onnx2cann.caching import cached_property
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.dtypes import FLOATS
 from onnx2cann.lowering.ir.sizes import StaticShape

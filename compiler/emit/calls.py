@@ -20,14 +20,14 @@ from onnx2cann.lowering.target.chips import CHIPS
 _LINE_WIDTH = 120
 
 
-def calls_source(module: Module, weights_digest: str) -> str:
-    return "\n".join(_Writer(module).lines(weights_digest)) + "\n"
+def calls_source(module: Module, weights_digest: str, weights_crc: int) -> str:
+    return "\n".join(_Writer(module).lines(weights_digest, weights_crc)) + "\n"
 
 
 def call_statements(module: Module) -> list[str]:
     """Returns the C++ of each call of the first variant, as calls.cpp has it."""
     writer = _Writer(module)
-    list(writer.lines(""))  # names the buffers
+    list(writer.lines("", 0))  # names the buffers
     return [dedent("\n".join(writer.statement(call))) for call in module.routine.calls]
 
 
@@ -38,7 +38,7 @@ class _Writer:
         self._names: dict[Buffer, str] = {}
         self._interface_bytes = 0
 
-    def lines(self, weights_digest: str) -> Iterator[str]:
+    def lines(self, weights_digest: str, weights_crc: int) -> Iterator[str]:
         module = self._module
         routines = [variant.routine for variant in module.variants]
         yield c_comment(f"The model as aclnn calls for {module.chip.name} ({module.precision}). Written by onnx2cann.")
@@ -55,10 +55,10 @@ class _Writer:
         for number, variant in enumerate(module.variants):
             yield from self._variant(number, variant)
         yield "\n}  // namespace\n"
-        yield from self._description(weights_digest)
+        yield from self._description(weights_digest, weights_crc)
         yield "\n}  // namespace o2c"
 
-    def _description(self, weights_digest: str) -> Iterator[str]:
+    def _description(self, weights_digest: str, weights_crc: int) -> Iterator[str]:
         module = self._module
         region_bytes = c_braces([module.arena_bytes, self._weight_bytes, self._interface_bytes])
         others = [chip for chip in CHIPS.values() if chip.family is module.chip.family and chip != module.chip]
@@ -68,6 +68,7 @@ class _Writer:
         yield "    static const Description model{"
         yield f"        {region_bytes},"
         yield f'        "{weights_digest}",'
+        yield f"        {weights_crc:#010x},"
         yield from wrap(f"{family},", _LINE_WIDTH, initial_indent=" " * 8, subsequent_indent=" " * 9)
         yield f"        {variants}}};"
         yield "    return model;"

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Iterable
 from contextlib import ExitStack
+from functools import reduce
 from importlib import resources
 from pathlib import Path
 
@@ -21,9 +23,10 @@ def emit_project(module: Module, folder: Path) -> list[str]:
     """Writes the project and returns its file names. No file takes its place until all of them are written."""
     weights = list(weight_chunks(module.weights))
     digest = _digest(weights)
+    crc = reduce(lambda crc, chunk: zlib.crc32(chunk, crc), weights, 0)
     sources = resources.files(__package__) / "project"
     files: dict[str, Chunks] = {file.name: [file.read_bytes()] for file in sources.iterdir()}
-    files["calls.cpp"] = [calls_source(module, digest).encode(errors="replace")]
+    files["calls.cpp"] = [calls_source(module, digest, crc).encode(errors="replace")]
     files["weights.bin"] = [*weights, digest.encode()]
     digests = {name: _digest(files[name]) for name in sorted(files)}
     _require_own(folder, digests)

@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from onnx2cann.caching import cached_property
 from onnx2cann.compiler.data.images import channel_axis
 from onnx2cann.lowering.ir.sizes import StaticShape
 from onnx2cann.lowering.ir.tensor import Array

@@ -6,9 +6,9 @@ import runpy
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
+from onnx2cann.caching import cached_property
 from onnx2cann.compiler.arguments import refuse
 from onnx2cann.compiler.tasks.clues import Arrays, Clues
 from onnx2cann.compiler.tasks.recognise import task_classes

@@ -1,5 +1,6 @@
 """What a lowering rule builds with. Every call is checked against the chip as it is made."""
 
+import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -148,10 +149,18 @@ class Builder:
     # ONNX operators.
 
     def lower(self, op: str, /, *inputs: Operand, **attributes: object) -> Tensor:
-        """Lowers an ONNX operator by its own rules. A bare number takes the type of the last tensor given."""
+        """Lowers an ONNX operator by its own rules, and returns its first output."""
+        if op == "Split":  # which has no main output, so a plugin gets all its parts
+            lengths = self._as_tensor(inputs[-1], I64)
+            count = attributes.get("num_outputs") or (lengths and lengths.size)
+            return typing.cast(Tensor, self.lower_outputs(op, typing.cast(int, count), *inputs, **attributes))
+        return self.lower_outputs(op, 1, *inputs, **attributes)[0]
+
+    def lower_outputs(self, op: str, count: int, /, *inputs: Operand, **attributes: object) -> tuple[Tensor, ...]:
+        """Returns that many outputs of an ONNX operator. A bare number takes the type of the last tensor given."""
         tensors = [x for x in inputs if isinstance(x, Tensor)]
         number_dtype = tensors[-1].dtype
-        return self.lower_all(op, [self._as_tensor(x, number_dtype) for x in inputs], attributes, outputs=1)[0]
+        return self.lower_all(op, [self._as_tensor(x, number_dtype) for x in inputs], attributes, count)[:count]
 
     def lower_all(
         self, op: str, inputs: Sequence[Tensor | None], attributes: Mapping[str, object], outputs: int

@@ -14,6 +14,7 @@ def evaluate(node: Node, max_dim: int) -> bool | None:
     if not rules_for(node.op):
         return None
     b = Builder(DEFAULT_CHIP, LoweringOptions(checked=False, max_dim=max_dim))
+    b.begin(node.origins)
     try:
         tensors = {value: tensor_for(value) for value in node.operands}
         for value, tensor in tensors.items():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
+from onnx2cann.errors import SEE_TRACEBACK, Error, place_of, wants_traceback
 from onnx2cann.lowering.build.shape_arithmetic import OnSizes, SizeRule
 from onnx2cann.lowering.build.signature import Signature
 from onnx2cann.lowering.build.signature import Sizes as Sizes
@@ -15,6 +16,7 @@ class _Builder(Protocol):
     """The part of Builder with which a rule's arguments are read."""
 
     sizes: SizeTracker
+    nodes: tuple[str, ...]
 
 
 class NeedsConstant(Decline):
@@ -66,7 +68,7 @@ class Rule:
     ) -> tuple[Tensor, ...]:
         """Adds the rule's calls to the builder, and returns the node's results."""
         keywords = self._signature.keywords
-        if unknown := attributes.keys() - keywords:
+        if (unknown := attributes.keys() - keywords) and not self._signature.takes_any_keyword:
             raise Decline(f"the attribute '{min(unknown)}' is not supported")
         arguments: list[Tensor | Array | None] = list(inputs)
         for position, x in enumerate(inputs):
@@ -77,8 +79,23 @@ class Rule:
             context["outputs"] = outputs
         if "op_type" in keywords:
             context["op_type"] = op
-        results = self.function(builder, *arguments, **attributes, **context)
-        return (results,) if isinstance(results, Tensor) else tuple(results)
+        try:
+            results = self.function(builder, *arguments, **attributes, **context)
+            tensors = (results,) if isinstance(results, Tensor) else tuple(results)
+            if not all(isinstance(y, Tensor) for y in tensors):
+                raise TypeError("a rule must return a tensor, or a tuple of them")
+        except Exception as problem:  # a plugin may raise anything
+            if self.is_built_in or isinstance(problem, Decline | Error) or wants_traceback():
+                raise
+            raise self._plugin_fault(op, builder.nodes, problem) from problem
+        return tensors
+
+    def _plugin_fault(self, op: str, nodes: Sequence[str], problem: Exception) -> Error:
+        name = f"{self.function.__module__}.{self.function.__name__}"
+        node = f" at node '{nodes[0]}'" if nodes else ""
+        place = place_of(problem, self.function.__code__.co_filename)
+        cause = f"a fault in the plugin's rule {name} for {op}{node}: {problem!r} ({place})"
+        return Error(cause, f"mend or uninstall that plugin; {SEE_TRACEBACK}")
 
     def _data_of(self, builder: _Builder, position: int, x: Tensor) -> Array:
         data = x.value

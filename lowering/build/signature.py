@@ -2,9 +2,9 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cached_property
 from typing import Annotated
 
+from onnx2cann.caching import cached_property
 from onnx2cann.lowering.ir.tensor import Array
 
 Sizes = Annotated[Array, "sizes"]  # a constant's data, or an array of objects among which are run-time sizes
@@ -27,6 +27,10 @@ class Signature:
     def keywords(self) -> set[str]:
         """The names of the parameters that receive the node's attributes."""
         return {p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY}
+
+    @cached_property
+    def takes_any_keyword(self) -> bool:
+        return any(p.kind is p.VAR_KEYWORD for p in self._parameters)
 
     @cached_property
     def size_inputs(self) -> set[int]:

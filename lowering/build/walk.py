@@ -5,6 +5,7 @@ from functools import partial
 from operator import index
 from typing import Any
 
+from onnx2cann.errors import SEE_TRACEBACK, place_of, wants_traceback
 from onnx2cann.lowering.build.body import Body
 from onnx2cann.lowering.build.builder import Builder, too_large
 from onnx2cann.lowering.build.registry import no_rule_for, rules_for, traits_of
@@ -65,7 +66,7 @@ class Walk:
         b = self._b
         b.begin(node.origins, hf32=node.hf32)
         if node.problem:
-            raise Decline(node.problem, "the node is malformed or too old; export the model again")
+            raise Decline(node.problem, node.repair or "the node is malformed or too old; export the model again")
         if any(value.shape is None for value in node.operands):
             if not (rules_for(RENAMED.get(node.op, node.op)) or has_standard_function(node.op)):
                 raise no_rule_for(node.op)
@@ -122,8 +123,9 @@ def apply_rules(b: Builder, node: Node, inputs: Sequence[Tensor | None]) -> Sequ
     except _MISFITS as problem:
         if isinstance(problem, TypeError | AttributeError) and not all(are_static(x.shape) for x in inputs if x):
             raise Undecided from problem
-        reason = f"its inputs and attributes do not fit together: {problem}"
-        raise Decline(reason, "check the input shapes; if they are right, export the model again") from problem
+        if wants_traceback():
+            raise
+        raise _misfit(node, problem) from problem
     if len(results) < len(node.outputs):
         raise Decline(f"only the first {len(results)} of its outputs can be computed")
     for y in results:
@@ -132,6 +134,15 @@ def apply_rules(b: Builder, node: Node, inputs: Sequence[Tensor | None]) -> Sequ
         ):  # an expanded one, which even NumPy may be unable to view
             raise too_large(y)
     return results
+
+
+def _misfit(node: Node, problem: Exception) -> Decline:
+    """The schema has vouched for the kinds of the inputs and attributes, but not for their values."""
+    if isinstance(problem, TypeError | AttributeError | KeyError) and "::" not in node.op:
+        reason = f"a fault in onnx2cann's rule for {node.op}: {problem!r} ({place_of(problem)})"
+        return Decline(reason, f"please report it; {SEE_TRACEBACK}")
+    reason = f"its inputs and attributes do not fit together: {problem}"
+    return Decline(reason, f"check the input shapes. If onnxruntime runs the model, the fault is ours: {SEE_TRACEBACK}")
 
 
 def _lower_widening(b: Builder, node: Node, inputs: list[Tensor | None]) -> Sequence[Tensor]:

@@ -30,8 +30,18 @@ def leaky_relu(b: Builder, x: Tensor, *, alpha: float = 0.01) -> Tensor:
     )
 
 
+def _fits_last_axis(slope: Tensor, x: Tensor) -> bool:
+    return always_equal(slope.size, 1) or always_equal(slope.size, x.shape[-1])
+
+
 @lowers("PRelu")
 def prelu(b: Builder, x: Tensor, slope: Tensor) -> Tensor:
+    if slope.rank == 1 and x.rank > 2 and always_equal(slope.size, x.shape[1]) and not _fits_last_axis(slope, x):
+        shape = [x.shape[1], *[1] * (x.rank - 2)]
+        raise Decline(
+            f"ONNX lines the slope {slope.type} up with the last axis of {x.type}, and not with its channels",
+            f"MXNet writes it so: reshape the slope to {shape}",
+        )
     slope = unexpanded(slope.broadcast_to(x.shape))
 
     def by_selection() -> Tensor:

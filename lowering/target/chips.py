@@ -205,6 +205,10 @@ def find_chip(name: str) -> Chip:
     for chip in CHIPS.values():
         if chip.name.lower() == f"ascend{wanted}":
             return chip
+    if wanted == "310":
+        cause = "Ascend310 is the first-generation chip of the Atlas 200, 300 and 500, which is not supported"
+        reason = "the vendor's tables list no aclnn function for it, and it is other hardware than the 310B and 310P"
+        raise Error(cause, "check the name with `npu-smi info`; for a real Ascend310, use ATC directly", [reason])
     if wanted == "all":
         raise Error("only `check` takes all chips", "name one, such as Ascend310P3")
     raise Error(f"'{name}' is not a known chip", did_you_mean(f"Ascend{wanted}", CHIPS))

@@ -40,10 +40,14 @@ class ModelFile:
     @property
     def files(self) -> set[Path]:
         """The ONNX file, and those that hold its weights."""
+        return {self.path, *self.weight_files} if self.path else set()
+
+    @property
+    def weight_files(self) -> set[Path]:
         if self.path is None:
             return set()
         entries = (entry for tensor in self.proto.graph.initializer for entry in tensor.external_data)
-        return {self.path, *(self.path.parent / entry.value for entry in entries if entry.key == "location")}
+        return {self.path.parent / entry.value for entry in entries if entry.key == "location"}
 
 
 def load_model(source: ModelSource) -> ModelFile:

@@ -2,6 +2,8 @@
 
 import errno
 import math
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +17,38 @@ _MAP_FROM_BYTES = 2**27
 _MOST_SPARSE_ELEMENTS = 2**28
 
 
-def file_bytes(path: Path) -> Array:
-    """Returns a file's content. A large file is mapped; a small one is read, and so may be rewritten meanwhile."""
+def file_bytes(path: Path, *, may_map: bool = False) -> Array:
+    """Returns a file's content. One that is mapped must not be rewritten meanwhile."""
     if not path.is_file() and path.exists():  # a device or a pipe may never end
         raise OSError(errno.EINVAL, "it is not a regular file")
-    if path.stat().st_size >= _MAP_FROM_BYTES:
+    if may_map and path.stat().st_size >= _MAP_FROM_BYTES:
         return np.asarray(np.memmap(path, np.uint8, "r"))
     return np.frombuffer(path.read_bytes(), np.uint8)
+
+
+class MappedFiles:
+    """Notices when a large file of weights is rewritten in place, which would change a program or crash it."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        states = {path.absolute(): _state(path) for path in paths}
+        self._states = {path: state for path, state in states.items() if state and state.st_size >= _MAP_FROM_BYTES}
+
+    def require_unchanged(self) -> None:
+        for path, then in self._states.items():
+            now = _state(path)
+            if (
+                now
+                and os.path.samestat(now, then)
+                and (now.st_mtime_ns, now.st_size) != (then.st_mtime_ns, then.st_size)
+            ):
+                raise Error(f"{path} was rewritten after the program mapped its weights", "compile the model again")
+
+
+def _state(path: Path) -> os.stat_result | None:
+    try:
+        return path.stat()
+    except (OSError, ValueError):
+        return None
 
 
 class WeightReader:
@@ -81,7 +108,7 @@ class WeightReader:
                 "save the model again with its weights beside it",
             )
         try:
-            return file_bytes(path)
+            return file_bytes(path, may_map=True)
         except OSError as problem:
             raise Error(
                 f"{self._label}: cannot read weights file '{location}' ({problem.strerror})",

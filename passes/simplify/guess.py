@@ -4,11 +4,11 @@ The guesses serve that report alone: a model with such a node never compiles.
 """
 
 from contextlib import suppress
-from functools import cached_property
 
 import numpy as np
 import onnx
 
+from onnx2cann.caching import cached_property
 from onnx2cann.passes.graph import Node
 from onnx2cann.passes.schema import find_schema
 from onnx2cann.passes.simplify.inline import node_proto, type_proto

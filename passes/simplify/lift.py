@@ -154,6 +154,7 @@ def _name_the_training_mode(node: Node) -> list[Node]:
         del node.outputs[1:]
     if not node.attributes.pop("spatial", 1):
         node.problem = "spatial=0, statistics per element, is not supported"
+        node.repair = "MXNet writes it for an ordinary BatchNormalization: set the attribute 'spatial' to 1"
     return [node]
 
 

@@ -92,7 +92,7 @@ REFUSED = {
     "attribute of another type": (with_attribute(group=1.5), "wrong type"),
     "quantised": (text("q = QuantizeLinear(x, s)  y = DequantizeLinear(q, s)", s=np.float32(1)), "quantised"),
     "strings": (text("y = Identity(x)", "string[2] x"), "not supported"),
-    "free dimension": (text("y = Relu(x)", "float[N,3] x"), "--input-shape x:1,3"),
+    "free dimension": (text("y = Relu(x)", "float[3,W] x"), "--input-shape x:3,3"),
 }
 TERABYTE = {"s": [2**38], "one": np.float32(1)}
 OVER_A_LIMIT = {

@@ -1,17 +1,22 @@
 """onnxruntime on the user's original model: the only place where it is used."""
 
+import copy
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
 
 import numpy as np
 import onnx
 import onnxruntime
 
+from onnx2cann.compiler.compare.run.repairs import repairs
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
 from onnx2cann.passes.read.interface import declared_inputs
 from onnx2cann.passes.read.load import ModelFile
 
 ORACLE_VERSION: str = onnxruntime.__version__
+_ONLY_FATAL = 4  # of its log; what it refuses comes back as an exception too
 
 
 class OracleFailure(Error):
@@ -33,24 +38,41 @@ class Oracle:
             for name, (dtype, shape) in declared_inputs(model).items()
         }
         options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
+        options.log_severity_level = _ONLY_FATAL
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.enable_cpu_mem_arena = False  # it would keep the largest run's memory
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the simulator runs next
         if model.path:
             folder = str(model.path.parent.absolute())
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
-        present = {output.name for output in model.proto.graph.output}
-        added = [onnx.ValueInfoProto(name=name) for name in names if name not in present]
-        # Protobuf merges concatenated messages, which adds the outputs without copying the model.
-        content = model.proto.SerializeToString() + onnx.ModelProto(graph={"output": added}).SerializeToString()
+        self.repairs: list[str] = []
         try:
-            self._session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+            self._session = self._open(model.proto, options)
         except Exception as problem:  # its errors share no narrower base
-            raise self._failure("open", problem) from None
+            self._session = self._open_repaired(model.proto, options) or self._refuse(problem)
+
+    def _open(self, proto: onnx.ModelProto, options: Any) -> Any:
+        present = {output.name for output in proto.graph.output}
+        added = [onnx.ValueInfoProto(name=name) for name in self._names if name not in present]
+        # Protobuf merges concatenated messages, which adds the outputs without copying the model.
+        content = proto.SerializeToString() + onnx.ModelProto(graph={"output": added}).SerializeToString()
+        # Its fallback would print to standard output, and has no other provider to try.
+        return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"], enable_fallback=0)
+
+    def _open_repaired(self, proto: onnx.ModelProto, options: Any) -> Any:
+        repaired = copy.deepcopy(proto)
+        for repair in repairs(repaired):
+            self.repairs.append(repair)
+            with suppress(Exception):
+                return self._open(repaired, options)
+        return None
+
+    def _refuse(self, problem: Exception) -> NoReturn:
+        raise self._failure("open", problem) from None
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         options = onnxruntime.RunOptions()
+        options.log_severity_level = _ONLY_FATAL
         options.only_execute_path_to_fetches = True
         with np.errstate(over="ignore"):
             dense = self._placeholders | {

@@ -1,8 +1,8 @@
 """The oracle's side: the user's own model, or the file of --reference, under the names of the model that is judged."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
+from onnx2cann.caching import cached_property
 from onnx2cann.compiler.compare.run.oracle import Oracle
 from onnx2cann.compiler.compare.run.reach import unknown_nodes
 from onnx2cann.compiler.compare.run.submodel import submodel
@@ -34,6 +34,12 @@ class Reference:
     def tensors(self, names: Sequence[str], feeds: Mapping[str, Array]) -> dict[str, Array]:
         """Computes any of its tensors, in a session of their own."""
         return self._oracle_for(names).run(self.own_feeds(feeds)) if names else {}
+
+    @property
+    def notes(self) -> list[str]:
+        if not (repairs := self._oracle.repairs):
+            return []
+        return [f"onnxruntime refuses {self.model.label} as it is, so it ran a copy {' and '.join(repairs)}"]
 
     def own_feeds(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         return {self._inputs[name]: x for name, x in feeds.items()}

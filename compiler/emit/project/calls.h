@@ -243,7 +243,8 @@ struct Variant {
 
 struct Description {
     size_t region_bytes[kRegionCount];
-    const char* weights_digest;       // ends the weights file, so that another model's is noticed
+    const char* weights_digest;  // ends the weights file, so that another model's is noticed
+    uint32_t weights_crc;
     std::vector<std::string> family;  // the chip that it was compiled for, then the others of its kind
     std::vector<Variant> variants;
 };

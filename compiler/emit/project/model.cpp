@@ -7,6 +7,7 @@
 #include <deque>
 #include <memory>
 
+#include "checksum.h"
 #include "files.h"
 #include "steps.h"
 
@@ -128,6 +129,9 @@ private:
         const std::string digest = description().weights_digest;
         if (content.size() != bytes + digest.size() || std::string(&content[bytes], digest.size()) != digest) {
             throw Failure(-1, path + " is cut short or belongs to another model; copy the emitted weights.bin again");
+        }
+        if (crc32(content.data(), bytes) != description().weights_crc) {
+            throw Failure(-1, path + " is damaged: its checksum does not match; copy the emitted weights.bin again");
         }
         content.resize(bytes);
         return content;

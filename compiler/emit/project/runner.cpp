@@ -93,6 +93,12 @@ std::vector<Sample> find_samples(const std::string& list) {
         if (files.size() != samples.size()) throw std::runtime_error("each input needs the same number of files");
         for (size_t i = 0; i < files.size(); ++i) samples[i].push_back(files[i]);
     }
+    std::map<fs::path, fs::path> by_stem;  // the outputs are named after it
+    for (const Sample& sample : samples) {
+        if (sample.empty() || by_stem.emplace(sample[0].stem(), sample[0]).second) continue;
+        throw std::runtime_error(by_stem[sample[0].stem()].string() + " and " + sample[0].string() +
+                                 " would write the same output files; rename or remove one");
+    }
     if (!list.empty() && samples[0].size() != o2c_input_count()) {
         throw std::runtime_error("--input needs " + std::to_string(o2c_input_count()) + " paths, separated by commas");
     }

@@ -7,13 +7,13 @@ and columns.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from onnx2cann.caching import cached_property
 from onnx2cann.lowering.ir.sizes import ceil_div
 from onnx2cann.lowering.ir.tensor import Array
 

@@ -1,6 +1,7 @@
 """The simulator: runs the calls in the plan's own arena, at its offsets and with its strides."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,10 +23,10 @@ from onnx2cann.lowering.target.chips import Chip
 class Machine:
     """The memory and the prepared kernels of one run at a time."""
 
-    def __init__(self, variant: Variant, chip: Chip) -> None:
+    def __init__(self, variant: Variant, chip: Chip, arena: Array | None = None) -> None:
         self.values = Values()
         self._routine = variant.routine
-        self._memory = _planned_memory(variant)
+        self._memory = _planned_memory(variant, _new_arena(variant.plan.arena_bytes) if arena is None else arena)
         self._schedule = Schedule(variant, chip, self._memory, self.values)
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
@@ -43,6 +44,11 @@ class Machine:
             self._memory.bind(x.buffer, np.require(feeds[name], x.dtype, ["C_CONTIGUOUS", "ALIGNED"]).reshape(-1))
         for y in self._routine.outputs.values():
             self._memory.bind(y.buffer, np.empty(y.buffer.size, y.dtype))
+
+    def unload(self) -> None:
+        """Lets go of the last run's inputs and outputs."""
+        for x in (*self._routine.inputs.values(), *self._routine.outputs.values()):
+            self._memory.bind(x.buffer, np.empty(0, x.dtype))
 
     def outer_calls(self) -> Iterator[tuple[int, Call]]:
         """Runs the blocks, and leaves each call outside them, with its position, to the caller."""
@@ -80,17 +86,22 @@ class Machine:
         return {name: self.view(y) if y.is_static else self.view(y).copy() for name, y in outputs}
 
 
-def _planned_memory(variant: Variant) -> Memory:
-    """Returns a memory that holds the weights, and every arena buffer at its offset in a poisoned arena."""
-    allocation = np.full(variant.plan.arena_bytes + ALIGNMENT, POISON, np.uint8)
-    first_aligned = -allocation.ctypes.data % ALIGNMENT
+def _new_arena(size: int) -> Array:
+    """Returns aligned bytes, which take memory only once they are written."""
+    allocation = np.empty(size + ALIGNMENT, np.uint8)
+    return allocation[-allocation.ctypes.data % ALIGNMENT :]
+
+
+def _planned_memory(variant: Variant, arena: Array) -> Memory:
+    """Returns a memory that holds the weights, and every arena buffer at its offset in the arena, which it poisons."""
+    arena[: variant.plan.arena_bytes] = POISON
     memory = Memory()
     for buffer in variant.routine.buffers():
         if buffer.data is not None:
             memory.bind(buffer, buffer.data)
         elif buffer.storage is Storage.ARENA:
-            start = first_aligned + variant.plan.offsets[buffer]
-            memory.bind(buffer, allocation[start : start + buffer.nbytes].view(buffer.dtype))
+            start = variant.plan.offsets[buffer]
+            memory.bind(buffer, arena[start : start + buffer.nbytes].view(buffer.dtype))
     return memory
 
 
@@ -104,19 +115,31 @@ def _run(call: Call, kernel: PreparedKernel) -> None:
         raise Error(cause, "check the data that reaches this node") from None
 
 
+class _Workplace(NamedTuple):
+    """One arena, and a machine in it for each set of shapes that has run."""
+
+    arena: Array
+    machines: dict[Variant, Machine]
+
+
 class Simulator:
-    """Keeps machines between runs, and gives each concurrent run its own."""
+    """Keeps machines between runs, and gives each concurrent run its own arena."""
 
     def __init__(self, module: Module) -> None:
-        self._chip = module.chip
-        self._idle: dict[Variant, list[Machine]] = {variant: [] for variant in module.variants}
+        self._chip, self._arena_bytes = module.chip, module.arena_bytes
+        self._idle: list[_Workplace] = []
 
     def run(self, variant: Variant, feeds: Mapping[str, Array]) -> dict[str, Array]:
         try:
-            machine = self._idle[variant].pop()
+            workplace = self._idle.pop()
         except IndexError:
-            machine = Machine(variant, self._chip)
+            workplace = _Workplace(_new_arena(self._arena_bytes), {})
         try:
-            return machine.run(feeds)
+            if variant not in workplace.machines:
+                workplace.machines[variant] = Machine(variant, self._chip, workplace.arena)
+            machine = workplace.machines[variant]
+            outputs = machine.run(feeds)
+            machine.unload()
+            return outputs
         finally:
-            self._idle[variant].append(machine)
+            self._idle.append(workplace)

@@ -4,9 +4,10 @@ The schedule adapts to the memory plan, which is the chip's and knows nothing of
 """
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 
+from onnx2cann.caching import cached_property
 from onnx2cann.compiler.module import Variant
 from onnx2cann.compiler.run.memory import Memory
 from onnx2cann.compiler.run.native.job import PreparedKernel, activation_of

@@ -147,6 +147,17 @@ def test_bad_files_are_explained(runner):
     assert "another model" in runner("--weights", "x.npy").stderr
 
 
+def test_a_flipped_bit_and_two_samples_of_one_name_are_refused(runner, project):
+    weights = bytearray((project / "weights.bin").read_bytes())
+    weights[3] ^= 1
+    Path("flipped.bin").write_bytes(weights)
+    assert "checksum does not match" in runner("--weights", "flipped.bin").stderr
+    Path("twins").mkdir()
+    np.save("twins/a.npy", X)
+    X.tofile("twins/a.bin")
+    assert "the same output files" in runner("--input", "twins").stderr
+
+
 def test_the_library_is_usable_from_c(project):
     (project / "client.c").write_text(C_CLIENT)
     link = ["-Lbuild", "-lmodel", f"-Wl,-rpath,{project}/build", "-fsanitize=address,undefined"]
