@@ -23,6 +23,8 @@ from onnx2cann.lowering.ops.pooling import MaxPool
 
 _WINOGRAD_CHANNELS = 16  # with fewer, or fewer tiles, the transforms cost more than they save
 _WINOGRAD_TILES = 12
+_OUTLYING_WEIGHT = 2**12  # times all but a few weights of its filter
+_FEW_WEIGHTS = 9
 _LARGEST_WINDOW = 2**17  # floats staged for one position; only absurd strides or dilations ask for more
 _HF32_ROUNDINGS = {10: C.TO_HF32_10, 11: C.TO_HF32_11}  # by the bits of the mantissa
 
@@ -99,7 +101,19 @@ def _suits_winograd(op: Convolution, window: _Window) -> bool:
     if op.transposed or op.weight.static_shape[2:] != (3, 3) or op.stride != (1, 1) or op.dilation != (1, 1):
         return False
     tiles = prod(ceil_div(length, geometry.WINOGRAD_OUTPUTS) for length in op.out.static_shape[2:])
-    return min(window.channels, window.filters) >= _WINOGRAD_CHANNELS and tiles >= _WINOGRAD_TILES
+    if min(window.channels, window.filters) < _WINOGRAD_CHANNELS or tiles < _WINOGRAD_TILES:
+        return False
+    weight = op.weight.value
+    return weight is not None and not _has_outlying_weight(weight)
+
+
+def _has_outlying_weight(weight: Array) -> bool:
+    """Whether a filter's largest weight dwarfs the rest. Its error would reach outputs for which its input is 0."""
+    magnitudes = abs(widened(weight)).reshape(len(weight), -1)
+    peaks = magnitudes.max(axis=1, keepdims=True)
+    with np.errstate(all="ignore"):
+        is_near_peak = magnitudes >= peaks / _OUTLYING_WEIGHT
+    return bool((np.count_nonzero(is_near_peak, axis=1) < _FEW_WEIGHTS).any())
 
 
 def matmul(job: Job, op: Matmul) -> bool:
@@ -187,7 +201,7 @@ def _add(job: Job, window: _Window, method: int) -> bool:
 
 
 def _add_winograd(job: Job, window: _Window) -> None:
-    """Winograd's transforms spread an infinity or a NaN over a whole tile, so such a call is done again directly."""
+    """Winograd's transforms spread an infinity, a NaN or an outlier's error over a tile. Such a call is direct."""
     slices, rows, columns = window.axes
     tiled_axes = [slices, rows.in_winograd_tiles(dense=False), columns.in_winograd_tiles(dense=True)]
     winograd = _prepare_launch(job, replace(window, axes=tiled_axes), C.WINOGRAD)
@@ -281,4 +295,5 @@ def _scratch_floats(window: _Window, box: Box, channel_stride: int, lanes: int, 
     inputs_and_sums = geometry.WINOGRAD_PRODUCTS * (window.channels + window.block + 1) * pitch
     weights = (geometry.WINOGRAD_INPUTS + 1) * C.WINOGRAD_CHUNK * window.block
     results = geometry.WINOGRAD_OUTPUTS**2 * pitch
-    return inputs_and_sums + weights + results + channel_stride + spare
+    staged_and_peaks = 2 * channel_stride
+    return inputs_and_sums + weights + results + staged_and_peaks + spare

@@ -120,6 +120,24 @@ def test_infinities_and_nan_go_only_where_a_direct_convolution_puts_them(kernels
     assert_agrees(convolution(Tensor.constant(x), tensor((16, 16, 3, 3), seed=1)), kernels)
 
 
+@given(SETS, st.sampled_from([1e4, -1e9, 1e30]), st.integers(0, 15), st.integers(0, 20), st.integers(0, 22))
+def test_an_outlier_does_not_disturb_the_outputs_beside_its_window(kernels, outlier, channel, row, column):
+    x = random_array((1, 16, 21, 23))
+    x[0, channel, row, column] = outlier
+    [got], [want] = both(convolution(Tensor.constant(x), tensor((16, 16, 3, 3), seed=1), pads=(1, 1, 1, 1)), kernels)
+    outside = np.ones((21, 23), bool)
+    outside[max(row - 1, 0) : row + 2, max(column - 1, 0) : column + 2] = False
+    assert_close(got[..., outside], want[..., outside])
+
+
+@given(SETS)
+def test_an_outlying_weight_does_not_disturb_the_outputs_for_which_its_input_is_zero(kernels):
+    x, weight = random_array((1, 16, 20, 24)), random_array((16, 16, 3, 3), seed=1)
+    x[0, 0, ::2], weight[0, 0, 0, 0] = 0, 1e9
+    [got], [want] = both(convolution(Tensor.constant(x), Tensor.constant(weight), pads=(0, 0, 0, 0)), kernels)
+    assert_close(got[0, 0, ::2], want[0, 0, ::2])
+
+
 @given(SETS, DTYPES, st.sampled_from([((), ()), ((2, 3), (2, 3)), ((3,), ()), ((), (2,))]), *[st.integers(1, 40)] * 3)
 def test_matmul(kernels, dtype, batches, m, k, n):
     right = tensor((*batches[1], n + 15, k), dtype, 1).move_axis(-1, -2)

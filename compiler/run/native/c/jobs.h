@@ -71,7 +71,7 @@ typedef struct {
     const float* bias;
     int64_t operand_rounding;
     Epilogue epilogue;
-    int64_t not_finite; /* set by WINOGRAD, whose results are then void */
+    int64_t not_finite; /* set by WINOGRAD beside an infinity, a NaN or an outlier; its results are then void */
 } Window;
 
 /* Element by element over four axes. Along the last, `y` is dense, and `other` is dense or repeats. */

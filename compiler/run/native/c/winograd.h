@@ -5,6 +5,7 @@
 
 #define A 0.625f
 #define B 1.5f
+#define OUTLIER 256 /* times the largest input of a window, which then loses 8 of its 24 bits */
 #define WEIGHT_STRIDE (WINOGRAD_CHUNK * BLOCK + LANES) /* between the transformed weights of two products */
 
 /* Each transform works along one axis of a tile. It reads values `from` apart, and writes them `to` apart. */
@@ -100,7 +101,51 @@ static float gather_sums(const float* sums, int64_t stride, int64_t tiles, float
     return total(zero);
 }
 
+/* Raises each peak to the magnitude of one channel's input at its place. */
+static void raise_peaks(const float* staged, int64_t count, float* peaks) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        const Floats magnitude = (Floats)((Bits)load(staged + i) & 0x7fffffff);
+        const Floats peak = load(peaks + i);
+        store(peaks + i, LARGER_OR_SECOND(magnitude, peak));
+    }
+}
+
+INLINE Floats largest_of_three(const Floats* x, int apart) {
+    const Floats larger = LARGER_OR_SECOND(x[0], x[apart]);
+    return LARGER_OR_SECOND(larger, x[2 * apart]);
+}
+
+/* Whether a tile holds an input far larger than all that one of its outputs reads. The rounding error of every
+   output follows the largest input of the whole tile. */
+static int has_outlier(const Window* job, const Box* box, const float* peaks, int64_t tiles) {
+    const int32_t row = box->row;
+    const int32_t height = MIN(4 * box->count[1], job->axes[1].output_length - 4 * box->first[1]);
+    const int32_t width = MIN(4 * box->count[2], job->axes[2].output_length - 4 * box->first[2]);
+    Ints found = {0};
+    for (int32_t t = 0; t < tiles; t += LANES) {
+        const Ints tile = (Ints){EACH_LANE(LANE)} + t;
+        const Ints top = 4 * (tile / row);
+        const Ints left = 4 * tile - top * row;
+        Floats inputs[6], across[6 * 4], largest = splat(0), least = splat(INFINITY);
+        for (int i = 0; i < 6; ++i) {
+            UNROLLED for (int j = 0; j < 6; ++j) inputs[j] = load(peaks + job->phases->offsets[6 * i + j] + t);
+            UNROLLED for (int j = 0; j < 4; ++j) across[4 * i + j] = largest_of_three(inputs + j, 1);
+        }
+        for (int i = 0; i < 4; ++i) {
+            UNROLLED for (int j = 0; j < 4; ++j) {
+                const Floats window = largest_of_three(across + 4 * i + j, 4);
+                const Ints is_output = (top + i < height) & (left + j < width);
+                largest = LARGER_OR_SECOND(window, largest);
+                least = choose(is_output & (window < least), window, least);
+            }
+        }
+        found |= largest > OUTLIER * least;
+    }
+    return total(choose(found, splat(1), splat(0))) > 0;
+}
+
 static void slide_winograd(Window* job, const Box* box, float* scratch) {
+    if (__atomic_load_n(&job->not_finite, __ATOMIC_RELAXED)) return;
     const Axis* rows = &job->axes[1];
     const Axis* columns = &job->axes[2];
     const int64_t tiles = box->count[1] * box->row;
@@ -112,11 +157,18 @@ static void slide_winograd(Window* job, const Box* box, float* scratch) {
     float* const inputs = scratch;
     float* const sums = inputs + 36 * input_stride;
     float* const weights = sums + 36 * sum_stride;
-    float* const staged = weights + 6 * WEIGHT_STRIDE;
+    float* const peaks = weights + 6 * WEIGHT_STRIDE;
+    float* const staged = peaks + job->channel_stride;
     float* const results = staged;
+    fill(peaks, job->channel_stride, 0);
     for (int64_t c = 0; c < channels; ++c) {
         stage_channel(job, box, c, staged, staged + job->channel_stride + LANES);
         spread_inputs(staged, job->phases->offsets, tiles, inputs + c * pitch, input_stride);
+        raise_peaks(staged, job->channel_stride, peaks);
+    }
+    if (has_outlier(job, box, peaks, tiles)) {
+        __atomic_store_n(&job->not_finite, 1, __ATOMIC_RELAXED);
+        return;
     }
 
     const int64_t group = box->image % job->groups;
@@ -161,3 +213,4 @@ static void slide_winograd(Window* job, const Box* box, float* scratch) {
 
 #undef A
 #undef B
+#undef OUTLIER
