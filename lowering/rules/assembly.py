@@ -52,8 +52,10 @@ def _concat_sizes(*inputs: SizeTensor, axis: int) -> SizeTensor | None:
 
 @lowers("Concat", traits=Traits(moves_data=True, ascend_types=("ConcatD",)), on_sizes=_concat_sizes)
 def concat(b: Builder, *inputs: Tensor, axis: int) -> Tensor:
-    """Empty inputs are left out whatever their shape, as onnxruntime allows."""
-    pieces = [x.with_format("ND") for x in inputs if not always_empty(x.shape)]
+    """An empty input that adds nothing along the axis is left out whatever its shape, as onnxruntime allows."""
+    filled = [x for x in inputs if not always_empty(x.shape)]
+    rank = (filled or inputs)[0].rank
+    pieces = [x.with_format("ND") for x in inputs if not _adds_nothing(x, axis, rank)]
     if not pieces:
         pieces = list(inputs)
     first, *rest = pieces
@@ -70,6 +72,13 @@ def concat(b: Builder, *inputs: Tensor, axis: int) -> Tensor:
     template = next((x for x in pieces if are_static(off_axis(x.shape, axis))), first)
     pieces = [conform(b, x, with_lengths(template.shape, axis, x.shape[axis])) for x in pieces]
     return b.call(ops.Cat(pieces, axis))
+
+
+def _adds_nothing(x: Tensor, axis: int, rank: int) -> bool:
+    """Whether an input is empty, and has length 0 along the axis or a placeholder's rank, as [0] has."""
+    if not always_empty(x.shape):
+        return False
+    return x.rank != rank or always_equal(x.shape[checked_axis(axis, rank)], 0)
 
 
 def _may_join(x: Tensor, y: Tensor, axis: int) -> bool:

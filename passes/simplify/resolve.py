@@ -4,7 +4,7 @@ Each of these feeds the others (a folded Shape fixes a Reshape, whose type picks
 share a walk. What an operator means is not known here: it comes from the caller's `Evaluate`.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 
 import numpy as np
 import onnx
@@ -110,12 +110,19 @@ def _define_constant(node: Node) -> bool:
 
 def _identity(node: Node) -> Hashable:
     """Returns a key that is equal for nodes that compute the same."""
-    attributes = tuple(sorted((name, _content(content)) for name, content in node.attributes.items()))
     inputs = tuple(
         _content(value.data) if value and value.data is not None and value.data.size <= _SMALL_CONSTANT else value
         for value in node.inputs
     )
-    return node.op, inputs, attributes, len(node.outputs)
+    key = node.op, inputs, _named_contents(node.attributes), len(node.outputs)
+    if any(isinstance(content, onnx.GraphProto) for content in node.attributes.values()):
+        # A subgraph is not parsed yet, so its meaning still depends on what surrounds it.
+        return key, _named_contents(node.arguments), node.captures, node.opset
+    return key
+
+
+def _named_contents(contents: Mapping[str, object]) -> Hashable:
+    return frozenset((name, _content(content)) for name, content in contents.items())
 
 
 def _content(content: object) -> Hashable:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import onnx2cann
 from tests.lowering.rules.movement import assert_refused, axes_of, ints, lowered, socs, tensors
-from tests.support import assert_close, node_model, random_array
+from tests.support import assert_close, assert_matches_onnxruntime, node_model, parse_model, random_array
 
 X = random_array((1, 2, 3, 4))
 
@@ -46,6 +46,14 @@ def test_pads_longer_than_the_axis_go_round_again(mode):
 )
 def test_padding_an_image_is_one_call(mode, call):
     assert lowered("Pad", [X], mode=mode, pads=[0, 0, 1, 2, 0, 0, 0, 3], opset=10) == [call]
+
+
+@pytest.mark.parametrize("operands", ["rows, empty", "empty, rows"])
+def test_an_empty_constant_adds_its_length_along_the_axis(operands):
+    text = f"""g (float[2,2] x, bool[2] wanted) => (int64[2] y) {{
+        rows = Compress<axis=0>(x, wanted)  joined = Concat<axis=1>({operands})  y = Shape(joined) }}"""
+    feeds = {"x": np.ones((2, 2), np.float32), "wanted": np.zeros(2, bool)}
+    assert_matches_onnxruntime(parse_model(text, empty=np.zeros((0, 3), np.float32)), feeds)
 
 
 def test_an_empty_tensor_can_be_padded():
