@@ -26,6 +26,7 @@ from onnx2cann.passes.precision.modes import find_mode
 from onnx2cann.passes.read.interface import batch_notes, bind_inputs
 from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.shape_sets import shape_sets
+from onnx2cann.passes.target_folds import fold_for_target
 
 
 def build(model: ModelFile, options: Options, observe: Observer = unobserved) -> Module:
@@ -57,7 +58,8 @@ def lower_graphs(graphs: Sequence[Graph], options: Options, observe: Observer = 
     keep_list = read_keep_list(options.keep_dtype)
     routines = []
     for imported in graphs:
-        graph = reduce_precision(imported, mode, kept_nodes(imported, keep_list, operators_by_ascend_type()))
+        kept = kept_nodes(imported, keep_list, operators_by_ascend_type())
+        graph = reduce_precision(fold_for_target(imported, mode, kept, chip.has_fp32_cube), mode, kept)
         observe("precision", graph, {})
         max_dim = options.bound_for(graph.inputs)
         lowering = LoweringOptions(strict=options.strict, resize_strategy=options.resize_strategy, max_dim=max_dim)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
@@ -94,6 +94,7 @@ class Node:
     repair: str = ""  # what the user can do about that, if more is known than to export again
     sound: bool = True  # False if the node could not be evaluated: its outputs' types are guesses, or unknown
     hf32: bool = False  # whether its float32 matrix products may round their factors to HF32
+    stretch: float = 1  # by how much the arithmetic that was folded into a convolution scales it, up or down
 
     def __post_init__(self) -> None:
         for value in self.outputs:
@@ -128,6 +129,17 @@ class Graph:
     traits_of: Callable[[str], Traits]
     depth: int = 0  # how many If and Loop nodes it lies in
     notes: list[str] = field(default_factory=list)  # what was assumed of the model, for the user to know
+
+    def copy(self) -> Graph:
+        """Returns a graph whose nodes can be rewritten without changing this one. Constants are shared."""
+        copies = {value: replace(value) for node in self.nodes for value in node.outputs}
+        nodes = []
+        for node in self.nodes:
+            inputs = [value and copies.get(value, value) for value in node.inputs]
+            results = [copies[value] for value in node.outputs]
+            nodes.append(replace(node, inputs=inputs, outputs=results, attributes=dict(node.attributes)))
+        outputs = {name: copies.get(value, value) for name, value in self.outputs.items()}
+        return replace(self, nodes=nodes, outputs=outputs)
 
     def inputs_behind(self, values: Sequence[Value]) -> tuple[str, ...]:
         """The inputs of the graph whose data reaches any of the values."""

@@ -1,14 +1,15 @@
 """Folds into a convolution the padding and scaling before it, and the scaling and shifting after it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnx2cann.passes.fusions import fold_limits as limits
 from onnx2cann.passes.fusions.rewrite import Rewriter, rewrites
 from onnx2cann.passes.graph import Array, Node, Value
 
-# Weights scaled by more than this, up or down, could leave the range of float16, in which some chips multiply.
-MAX_FACTOR = 256
+MAX_FACTOR = 256  # a Mul or Div that scales by more, up or down, is never folded
+_FLOAT16 = np.dtype(np.float16)  # the narrowest range in which a convolution may compute
 
 
 class _Affine(NamedTuple):
@@ -41,11 +42,14 @@ def fold_pad_into_conv(rw: Rewriter, conv: Node) -> None:
 def fold_input_scale_into_conv(rw: Rewriter, conv: Node) -> None:
     """Conv(x * c, w) -> Conv(x, w * c), c per channel. Unlike a shift, a scale leaves the padding zero."""
     scaling = rw.producer(conv.inputs[0], "Mul") or rw.producer(conv.inputs[0], "Div")
-    if scaling and _has_constant_weights(conv) and (affine := _as_affine(scaling)):
-        weight = _scaled_weight(conv, affine.factor, of_inputs=True)
-        if np.isfinite(weight).all():
-            inputs = [affine.x, Value.constant(f"{conv.outputs[0].name}.weight", weight), *conv.inputs[2:]]
-            rw.replace(conv, conv.op, inputs, [scaling], **conv.attributes)
+    if not (scaling and _has_constant_weights(conv) and (affine := _as_affine(scaling))):
+        return
+    dtype = _arithmetic_fold_type(rw, conv, scaling, affine, _channel_weights(conv, of_inputs=True))
+    weight = _scaled_weight(conv, affine.factor, of_inputs=True)
+    if dtype is not None and limits.fits(weight, dtype):
+        inputs = [affine.x, Value.constant(f"{conv.outputs[0].name}.weight", weight), *conv.inputs[2:]]
+        rw.replace(conv, conv.op, inputs, [scaling], **conv.attributes)
+        conv.stretch *= limits.stretch_of(affine.factor)
 
 
 @rewrites("BatchNormalization")
@@ -53,19 +57,62 @@ def fold_batch_norm_into_conv(rw: Rewriter, node: Node) -> None:
     """BatchNormalization(Conv(x, w, b)) -> Conv(x, w * s, (b - mean) * s + shift), s = scale / sqrt(var + epsilon)."""
     conv = _convolution_of(rw, node.inputs[0])
     statistics = [value.data.astype(float) for value in node.operands[1:] if value.data is not None]
-    if conv and len(statistics) == 4 and not node.attributes.get("training_mode"):
-        scale, shift, mean, variance = statistics
-        with np.errstate(all="ignore"):
-            factor = scale / np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
-            _fold_affine(rw, node, conv, factor, shift - mean * factor)
+    if not conv or len(statistics) != 4 or node.attributes.get("training_mode"):
+        return
+    scale, shift, mean, variance = statistics
+    filters = _channel_weights(conv, of_inputs=False)
+    peaks = filters.max(axis=1).astype(float)
+    with np.errstate(all="ignore"):
+        deviation = np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
+        factor = scale / deviation
+        centring = (_bias(conv) - mean) * factor  # the products must cancel it, and lose that many digits
+        if not (abs(centring) <= limits.USUAL_NORM_SHIFT).all():
+            return
+        dtype = _fold_type(rw, conv, node, is_mild=limits.is_usual_norm(filters, factor, shift))
+        if dtype is None:
+            return
+        # Training switches channels off by a scale near 0, so a scale counts only if it shrinks them all.
+        if limits.underflows(peaks, peaks / deviation * abs(scale).max(), dtype):
+            return
+        _fold_affine(rw, node, conv, _Affine(node.operands[0], factor, shift - mean * factor), dtype, conv.stretch)
 
 
 @rewrites("Add", "Sub", "Mul", "Div")
 def fold_channel_constant_into_conv(rw: Rewriter, node: Node) -> None:
     """Conv(x, w, b) + c -> Conv(x, w, b + c) and Conv(x, w, b) * c -> Conv(x, w * c, b * c), c per channel."""
     conv = _convolution_of(rw, node.inputs[0]) or _convolution_of(rw, node.inputs[1])
-    if conv and (affine := _as_affine(node)):
-        _fold_affine(rw, node, conv, affine.factor, affine.shift)
+    if not (conv and (affine := _as_affine(node))):
+        return
+    dtype = _arithmetic_fold_type(rw, conv, node, affine, _channel_weights(conv, of_inputs=False))
+    if dtype is not None:
+        _fold_affine(rw, node, conv, affine, dtype, conv.stretch * limits.stretch_of(affine.factor))
+
+
+def _fold_type(rw: Rewriter, conv: Node, other: Node, *, is_mild: bool) -> np.dtype[Any] | None:
+    """Returns the type that the weights must fit once `other` is folded into `conv`, or None if it has to stay."""
+    dtype = rw.compute_type(conv)
+    if dtype is None:
+        return _FLOAT16 if is_mild else None
+    other_dtype = rw.compute_type(other)
+    return dtype if is_mild or (other_dtype is not None and other_dtype == dtype) else None
+
+
+def _arithmetic_fold_type(
+    rw: Rewriter, conv: Node, other: Node, affine: _Affine, channel_weights: Array
+) -> np.dtype[Any] | None:
+    if not (abs(affine.shift) <= limits.LARGEST_PLAIN_BIAS).all():
+        return None
+    is_mild = limits.is_mild(conv.stretch * limits.stretch_of(affine.factor), affine.shift)
+    dtype = _fold_type(rw, conv, other, is_mild=is_mild)
+    peaks = channel_weights.max(axis=1).astype(float)
+    if dtype is None or limits.underflows(peaks, peaks * abs(affine.factor), dtype):
+        return None
+    return dtype
+
+
+def _bias(conv: Node) -> Array:
+    bias = conv.constant(2)
+    return np.zeros(1) if bias is None else bias.astype(float)
 
 
 def _has_constant_weights(conv: Node) -> bool:
@@ -73,9 +120,11 @@ def _has_constant_weights(conv: Node) -> bool:
 
 
 def _convolution_of(rw: Rewriter, value: Value | None) -> Node | None:
-    """Returns the convolution that computes `value` for one reader, from a constant weight and bias."""
+    """Returns the convolution that computes `value` for one reader, from a constant weight and a plain bias."""
     conv = rw.producer(value, "Conv") or rw.producer(value, "ConvTranspose")
-    return conv if conv and _has_constant_weights(conv) else None
+    if not conv or not _has_constant_weights(conv):
+        return None
+    return conv if (abs(_bias(conv)) <= limits.LARGEST_PLAIN_BIAS).all() else None
 
 
 def _as_affine(node: Node) -> _Affine | None:
@@ -100,18 +149,27 @@ def _as_affine(node: Node) -> _Affine | None:
     return _Affine(x, ones, values)
 
 
-def _fold_affine(rw: Rewriter, node: Node, conv: Node, factor: Array, shift: Array) -> None:
-    """Restates `node`, which is `conv * factor + shift`, as one convolution, unless the new weights overflow."""
+def _fold_affine(rw: Rewriter, node: Node, conv: Node, affine: _Affine, dtype: np.dtype[Any], stretch: float) -> None:
+    """Restates `node`, which is `affine` of `conv`, as one convolution, unless the new weights overflow `dtype`."""
     x, weight = conv.operands[:2]
     name = node.outputs[0].name
-    if (factor != 1).any():
-        weight = Value.constant(f"{name}.weight", _scaled_weight(conv, factor, of_inputs=False))
+    if (affine.factor != 1).any():
+        weight = Value.constant(f"{name}.weight", _scaled_weight(conv, affine.factor, of_inputs=False))
     with np.errstate(all="ignore"):
-        if (bias := conv.constant(2)) is not None:
-            shift = bias.astype(float) * factor + shift
-        biases = [Value.constant(f"{name}.bias", shift.astype(x.dtype))] if shift.any() else []
-    if all(value.data is not None and np.isfinite(value.data).all() for value in (weight, *biases)):
+        bias = _bias(conv) * affine.factor + affine.shift
+        biases = [Value.constant(f"{name}.bias", bias.astype(x.dtype))] if bias.any() else []
+    if all(value.data is not None and limits.fits(value.data, dtype) for value in (weight, *biases)):
         rw.replace(node, conv.op, [x, weight, *biases], [conv], **conv.attributes)
+        node.stretch = stretch
+
+
+def _channel_weights(conv: Node, *, of_inputs: bool) -> Array:
+    """Returns the magnitudes of the weights, with a row for each input channel, or for each output channel."""
+    weight, groups = abs(np.asarray(conv.constant(1))), conv.attributes.get("group", 1)
+    if of_inputs == (conv.op == "ConvTranspose"):
+        return np.reshape(weight, (len(weight), -1))
+    by_group = weight.reshape(groups, len(weight) // groups, weight.shape[1], -1)
+    return np.reshape(by_group.swapaxes(1, 2), (groups * weight.shape[1], -1))
 
 
 def _scaled_weight(conv: Node, factor: Array, *, of_inputs: bool) -> Array:

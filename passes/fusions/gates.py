@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from onnx2cann.passes.fusions.rewrite import Rewriter, in_both_orders, rewrites
-from onnx2cann.passes.fusions.scalars import scalar_of
+from onnx2cann.passes.fusions.scalars import scalar_of, suits_any_precision
 from onnx2cann.passes.graph import Node, Value
 
 Polynomial = dict[tuple[Value, ...], float]  # the coefficient of each product of values
@@ -88,7 +88,7 @@ def _settings(gate: Node) -> list[float]:
 
 def _polynomial(rw: Rewriter, value: Value, absorbed: list[Node]) -> Polynomial:
     """Returns `value` in terms of values that are read elsewhere too, or that no product or sum computes."""
-    if (number := scalar_of(value)) is not None:
+    if (number := _coefficient(value)) is not None:
         return {(): number}
     node = value.producer and rw.producer(value, value.producer.op)
     if node and len(absorbed) < _MAX_NODES and (expanded := _multiply_out(rw, node, absorbed)):
@@ -96,8 +96,14 @@ def _polynomial(rw: Rewriter, value: Value, absorbed: list[Node]) -> Polynomial:
     return {(value,): 1}
 
 
+def _coefficient(value: Value | None) -> float | None:
+    """Returns a constant's number, unless it is so extreme that it could overflow or flush what it multiplies."""
+    number = scalar_of(value)
+    return number if number is not None and (number == 0 or suits_any_precision(number)) else None
+
+
 def _multiply_out(rw: Rewriter, node: Node, absorbed: list[Node]) -> Polynomial | None:
-    constant = scalar_of(node.input(1))
+    constant = _coefficient(node.input(1))
     if not (node.op in ("Add", "Mul") or (node.op == "Div" and constant) or (node.op == "Pow" and constant in (2, 3))):
         return None
     absorbed.append(node)
@@ -112,6 +118,8 @@ def _multiply_out(rw: Rewriter, node: Node, absorbed: list[Node]) -> Polynomial 
     right = _polynomial(rw, node.operands[1], absorbed)
     if node.op == "Mul":
         return _times(left, right)
+    if any(left[term] * right[term] < 0 for term in left.keys() & right.keys()):
+        return None  # terms that cancel are a way to round
     return {term: left.get(term, 0) + right.get(term, 0) for term in left | right}
 
 

@@ -6,13 +6,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from onnx2cann.passes.graph import Graph, Node, Value, merged_origins
+
+# Gives the type in which the chip computes a node, or None while the chip and the precision are open.
+ComputeType = Callable[[Node], np.dtype[Any] | None]
 
 
 class Rewriter:
     """Lets a rewrite look back from the node that it was given, and restate that node."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, compute_type: ComputeType) -> None:
+        self.compute_type = compute_type
         self._readers = Counter(value for node in graph.nodes for value in node.operands)
         self._readers.update(graph.outputs.values())
         self.changed = False

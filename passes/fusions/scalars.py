@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
+import numpy.typing as npt
 
 from onnx2cann.passes.fusions.rewrite import Rewriter, in_both_orders, rewrites
 from onnx2cann.passes.graph import Node, Value
@@ -24,6 +26,11 @@ def scalar_of(value: Value | None) -> float | None:
     return float(value.data.item())
 
 
+def suits_any_precision(number: float) -> bool:
+    """Whether float16, which has the narrowest range, holds the number with all its digits."""
+    return float(_HALF.smallest_normal) <= abs(number) <= float(_HALF.max)
+
+
 @rewrites("Mul", "Div")
 def merge_scales(rw: Rewriter, node: Node) -> None:
     """Mul(Mul(x, a), b) -> Mul(x, a * b), and Div(Div(x, a), b) -> Div(x, a * b).
@@ -32,13 +39,13 @@ def merge_scales(rw: Rewriter, node: Node) -> None:
     """
     if (outer := _split(node)) and (first := rw.producer(outer.x, node.op)) and (inner := _split(first)):
         product = inner.number * outer.number
-        if float(_HALF.smallest_normal) <= abs(product) <= float(_HALF.max):  # safe in any precision
+        if all(map(suits_any_precision, (inner.number, outer.number, product))):
             _restate(rw, node, node.op, inner.x, product, first)
 
 
 @rewrites("Add", "Sub")
 def merge_shifts(rw: Rewriter, node: Node) -> None:
-    """Add(Add(x, a), b) -> Add(x, a + b), and likewise with Sub, if a + b is exact.
+    """Add(Add(x, a), b) -> Add(x, a + b), and likewise with Sub, if a + b is exact in any precision.
 
     Shifts in opposite directions stay: adding and removing a large number is a way to round.
     """
@@ -46,10 +53,15 @@ def merge_shifts(rw: Rewriter, node: Node) -> None:
     first = outer and (rw.producer(outer.x, "Add") or rw.producer(outer.x, "Sub"))
     if outer and first and (inner := _split(first)):
         a, b = inner.number, outer.number
-        with np.errstate(over="ignore"):
-            total = float(np.array(a + b, inner.x.dtype))
-        if a * b > 0 and (total - a, total - b) == (b, a):
-            _restate(rw, node, "Add", inner.x, total, first)
+        if a * b > 0 and all(_add_exactly(a, b, dtype) for dtype in (inner.x.dtype, np.float16, ml_dtypes.bfloat16)):
+            _restate(rw, node, "Add", inner.x, a + b, first)
+
+
+def _add_exactly(a: float, b: float, dtype: npt.DTypeLike | None) -> bool:
+    """Whether the sum, rounded to this type, is that of the rounded numbers."""
+    with np.errstate(over="ignore"):
+        a, b, total = (float(np.array(number, dtype)) for number in (a, b, a + b))
+    return (total - a, total - b) == (b, a)
 
 
 def _split(node: Node) -> _WithScalar | None:
