@@ -1,4 +1,4 @@
-"""Mutates models, .cann files and options. Nothing but onnx2cann.Error may come out.
+"""Mutates models, .cann files, options and dumps. Nothing but onnx2cann.Error may come out.
 
 The tests run a few seeds of each target. For a long run: python -m tests.fuzz TARGET SECONDS [FIRST_SEED]
 """
@@ -8,6 +8,7 @@ import hashlib
 import json
 import random
 import resource
+import shutil
 import signal
 import sys
 import tempfile
@@ -28,6 +29,7 @@ from onnx2cann.compiler.store import layout
 from onnx2cann.compiler.view.formats import render_view
 from onnx2cann.models import segnet, yolo
 from onnx2cann.passes.read.load import load_model
+from tests import om_dumps
 from tests.node_cases import as_array, node_cases
 from tests.support import parse_model
 
@@ -195,7 +197,32 @@ def fuzz_options(rng, folder):
     )()
 
 
-TARGETS = {"model": fuzz_model, "program": fuzz_program, "options": fuzz_options}
+def fuzz_dump(rng, folder):
+    folder = Path(tempfile.mkdtemp(dir=folder))
+    try:
+        paths = om_dumps.write_dump(folder)
+        for path in rng.sample(paths, rng.randint(1, 2)):
+            content, draw = bytearray(path.read_bytes()), rng.random()
+            if draw < 0.1:
+                del content[rng.randrange(len(content)) :]
+            elif draw < 0.3:
+                content[rng.randrange(8 + content[0])] = rng.randrange(256)
+            elif draw < 0.4:
+                content[-rng.randint(1, 64) :] = rng.randbytes(64)
+            else:
+                shapes = [[n % 2**64 for n in rng.choices(NUMBERS + [1, 16] * 9, k=rng.randint(0, 7))] for _ in "ab"]
+                odd = {"dtype": rng.randrange(30), "layout": rng.choice([0, 1, 3, 4, 12, 27, 29, 32])}
+                odd |= {"shape": shapes[0], "original": shapes[1], "size": rng.choice(NUMBERS) % 2**64}
+                odd |= {"origin": (rng.choice([*WORDS, "head", "conv1", "pool/Pad"]), rng.randrange(3))}
+                output = {"array": np.ones((1, 1, 6, 8, 16), np.float16), "layout": 3, "original": (1, 5, 6, 8)}
+                content = om_dumps.dump_bytes([output | dict(rng.sample(sorted(odd.items()), rng.randint(1, 3)))])
+            path.write_bytes(content)
+        json.dumps(onnx2cann.compare(om_dumps.MODEL, om_dumps.FEEDS, against=folder).to_dict())
+    finally:
+        shutil.rmtree(folder)
+
+
+TARGETS = {"model": fuzz_model, "program": fuzz_program, "options": fuzz_options, "dump": fuzz_dump}
 
 
 def try_seed(target, seed, folder):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from onnx2cann.compiler.compare.cases import Cases
 from onnx2cann.compiler.compare.decode import Decoding, choose_decoding
+from onnx2cann.compiler.compare.run.om_dump import OutputNotDumped
 from onnx2cann.compiler.compare.run.oracle import OracleLacksOperator
 from onnx2cann.compiler.compare.run.runner import Runner
 from onnx2cann.compiler.compare.score.labelled import Grader, Labelled, conclude_labelled
@@ -57,13 +58,17 @@ def run_comparison(
     standard: Standard | None = None,
 ) -> Comparison:
     standard = standard or standard_for(runner)
-    if runner.board and runner.board.has_dump and cases.count != 1:
+    board = runner.board
+    if board and (board.has_dump or (board.om_steps and not board.has_output_files)) and cases.count != 1:
         raise Error("a dump holds one sample, but several are given", "give the input that it was made with")
     remaining = iter(cases.items)
     try:
         scorer, first = _until_the_first_outcome(runner, remaining, cases, standard)
     except OracleLacksOperator as lack:
         return Comparison(runner, Decoding(), standard, Verdict(doubts=[lack.cause], notes=[*lack.details, lack.help]))
+    except OutputNotDumped as lack:  # its layers can still be compared
+        verdict = Verdict(faults=[lack.cause], notes=[lack.help])
+        return Comparison(runner, Decoding(), standard, verdict, worst_entries=[case.entry for case in cases.items])
 
     judged, unjudged, worst = [], [], list[tuple[JudgedSample, Entry | None]]()
     others = scored(scorer, remaining, cases.count and cases.count - len(first), executor)

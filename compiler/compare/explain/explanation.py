@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 
 from onnx2cann.compiler.compare.comparison import Comparison
 from onnx2cann.compiler.compare.explain.layers import Layer, compare_layers, first_to_go_wrong
-from onnx2cann.compiler.compare.explain.preprocessing import suspect_preprocessing
-from onnx2cann.compiler.compare.run.runner import Run
+from onnx2cann.compiler.compare.explain.om_layers import compare_om_layers, is_first_layer
+from onnx2cann.compiler.compare.explain.preprocessing import FROM_THE_FIRST_LAYER, suspect_preprocessing
+from onnx2cann.compiler.compare.run.runner import Run, Runner
 from onnx2cann.compiler.compare.score.distance import overall_error
 from onnx2cann.compiler.tasks.words import counted, listed
 
@@ -21,17 +22,15 @@ class Explanation:
 
 
 def explain(comparison: Comparison, with_msprobe: bool) -> Explanation:
+    if comparison.worst_entries and (board := comparison.runner.board) and board.om_steps:
+        return _explain_om_dump(comparison, with_msprobe)
     if not comparison.worst_first:
         return Explanation()
     runner, rounding, worst = comparison.runner, comparison.standard.rounding, comparison.worst_first[0]
     whole = runner.read(comparison.worst_entries[0])
     sample = whole.window(worst.outcome.worst_window)
     layers = compare_layers(runner, sample.feeds, rounding, with_msprobe)
-    saturating = list(dict.fromkeys(layer["node"] for layer in layers if layer["overflow"]))
-    notes = []
-    if saturating:
-        effect = "saturate at" if runner.chip.saturates else "overflow"
-        notes.append(f"values {effect} the end of float16's range in {listed(saturating)}")
+    saturating, notes = _saturation(runner, layers)
     if not comparison.verdict.faults:
         return Explanation(layers, None, saturating, notes)
 
@@ -41,6 +40,41 @@ def explain(comparison: Comparison, with_msprobe: bool) -> Explanation:
     notes += _tie_notes(comparison, run)
     culprit = first_to_go_wrong(runner.model, layers, list(run.got), rounding)
     return Explanation(layers, culprit, saturating, notes)
+
+
+def _explain_om_dump(comparison: Comparison, with_msprobe: bool) -> Explanation:
+    runner, rounding, verdict = comparison.runner, comparison.standard.rounding, comparison.verdict
+    sample = runner.read(comparison.worst_entries[0])
+    layers: list[Layer] = []
+    dump_notes = ["the .om's dump is not read, since it holds one run: give only the input that it was made with"]
+    is_one_run = len(comparison.worst_first) + len(comparison.unjudged) <= 1 and not sample.windows
+    if is_one_run and runner.om_dump:
+        layers, dump_notes = compare_om_layers(runner.om_dump, runner.reference, sample.feeds, with_msprobe)
+    saturating, notes = _saturation(runner, layers)
+    notes += dump_notes
+    starts_wrong = bool(layers) and layers[0]["error"] > rounding
+    if not verdict.faults:
+        if starts_wrong:
+            notes.append("the dump differs from its first layer on, so it may be of another input or run")
+        return Explanation(layers, None, saturating, notes)
+
+    starts_late = starts_wrong and not is_first_layer(runner.model, layers[0])
+    if starts_late:
+        notes.append(f"the dump has no layer before {layers[0]['node']}, so the fault may lie earlier")
+    if not all(output.passed for output in verdict.outputs):
+        run = runner.run(sample, comparison.worst_first[0].outcome.worst_window)
+        notes += suspect_preprocessing(runner, run, [] if starts_late else layers, rounding)
+    elif starts_wrong and not starts_late:
+        notes.append(FROM_THE_FIRST_LAYER)
+    culprit = first_to_go_wrong(runner.model, layers, list(runner.reference.outputs), rounding)
+    return Explanation(layers, culprit, saturating, notes)
+
+
+def _saturation(runner: Runner, layers: list[Layer]) -> tuple[list[str], list[str]]:
+    """Returns the nodes whose values leave float16's range, and a note on them."""
+    saturating = list(dict.fromkeys(layer["node"] for layer in layers if layer["overflow"]))
+    effect = "saturate at" if runner.chip.saturates else "overflow"
+    return saturating, [f"values {effect} the end of float16's range in {listed(saturating)}"] if saturating else []
 
 
 def _tie_notes(comparison: Comparison, run: Run) -> list[str]:

@@ -15,6 +15,7 @@ from onnx2cann.lowering.ir.tensor import Array
 _CLOSER = 4  # how many times nearer a changed input must bring the oracle to the board, to explain it
 _FAR = 0.1  # an overall error that local damage does not reach
 _CHECK = "check the board's channel order, scale, mean and resizing, or feed it the files of `run --save-inputs`"
+FROM_THE_FIRST_LAYER = f"the board differs from the first layer on, so suspect the preprocessing: {_CHECK}"
 
 # Each takes and gives pixels with their channels last.
 _MISTAKES: dict[str, Callable[[Array], Array]] = {
@@ -39,7 +40,7 @@ def suspect_preprocessing(runner: Runner, run: Run, layers: Sequence[Layer], rou
         if _distance(run.got, want) * _CLOSER < distance:
             return [f"suspect the preprocessing: the board's outputs are those of an input with {mistake}"]
     if from_the_start:
-        return [f"the board differs from the first layer on, so suspect the preprocessing: {_CHECK}"]
+        return [FROM_THE_FIRST_LAYER]
     if distance > _FAR and any(channel_axis(x.shape) for x in run.inputs.values()):
         return [f"if the board prepared the pictures itself, suspect the preprocessing: {_CHECK}"]
     return []

@@ -1,4 +1,4 @@
-"""Reads what a board wrote: output files under ais_bench's names, or the emitted runner's dump."""
+"""Reads what a board wrote: output files under ais_bench's names, the emitted runner's dump, or a .om's."""
 
 import re
 from collections.abc import Mapping
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from onnx2cann.compiler.compare.run.dump_folder import find_steps
 from onnx2cann.compiler.data.arrays import read_numpy, read_raw
 from onnx2cann.compiler.data.windows import Corner, Windows
 from onnx2cann.compiler.run.simulate.machine import Machine
@@ -36,10 +37,15 @@ class Board:
                 raise Error(f"{self.folder} holds {path.stem} both as .bin and as .npy", "remove the stale one")
         matches = ((_DUMPED.fullmatch(path.stem), path) for path in _files_of_one_run(folder.absolute(), _DUMPED))
         self._dump = {(int(match[1]), int(match[2])): path for match, path in matches if match}
+        self.om_steps = [] if self._dump else find_steps(folder.absolute())
 
     @property
     def has_dump(self) -> bool:
         return bool(self._dump)
+
+    @property
+    def has_output_files(self) -> bool:
+        return bool(self._files)
 
     def has_outputs(self, sample: str) -> bool:
         return f"{sample}_0" in self._files

@@ -7,8 +7,10 @@ from operator import index
 
 import numpy as np
 
+from onnx2cann.caching import cached_property
 from onnx2cann.compiler.compare.run.board import Board
 from onnx2cann.compiler.compare.run.cache import cached
+from onnx2cann.compiler.compare.run.om_dump import OmDump
 from onnx2cann.compiler.compare.run.oracle import OracleFailure, OracleLacksOperator
 from onnx2cann.compiler.compare.run.reach import reach_of
 from onnx2cann.compiler.compare.run.reference import Reference
@@ -71,6 +73,10 @@ class Runner:
         self._can_run = not self.lacking or self._stop_where_the_oracle_does()
         self._tails: list[Tail | None] = []
 
+    @cached_property
+    def om_dump(self) -> OmDump | None:
+        return OmDump(self.board.om_steps, self.model.proto.graph) if self.board and self.board.om_steps else None
+
     def with_options(self, options: Options) -> "Runner":
         """Returns a runner for another lowering of the same graphs, which shares the oracle."""
         other = copy.copy(self)
@@ -101,6 +107,10 @@ class Runner:
             self._tails.append(tail_after(self.reference.model, cut))
         if self.board and whole.windows and self.board.has_outputs(whole.stem):
             got = self.board.windows_of_outputs(whole.stem, whole.windows, corner or whole.windows.central, want)
+        elif self.board and not self.board.has_output_files and self.om_dump:
+            if whole.windows:
+                raise Error(f"a dump holds one window, but {whole.name} needs several", "give the board's own input")
+            got = self.om_dump.outputs(want)
         else:
             got = self._own_outputs(sample, want)
         return Run(sample.feeds, _widened(got), _widened(want))
