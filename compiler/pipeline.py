@@ -18,6 +18,8 @@ from onnx2cann.lowering.build.options import LoweringOptions
 from onnx2cann.lowering.build.registry import load_plugins
 from onnx2cann.lowering.rules.catalogue import operators_by_ascend_type, traits_of
 from onnx2cann.lowering.target.chips import Chip, find_chip
+from onnx2cann.passes.fusions.fuse import REWRITES
+from onnx2cann.passes.fusions.rewrite import Rewrite
 from onnx2cann.passes.graph import Array, Graph, Value
 from onnx2cann.passes.pipeline import Observer, import_model, unobserved
 from onnx2cann.passes.precision.casts import reduce_precision
@@ -34,7 +36,11 @@ def build(model: ModelFile, options: Options, observe: Observer = unobserved) ->
 
 
 def import_graphs(
-    model: ModelFile, options: Options, constants: Mapping[str, Array] | None = None, observe: Observer = unobserved
+    model: ModelFile,
+    options: Options,
+    constants: Mapping[str, Array] | None = None,
+    observe: Observer = unobserved,
+    rewrites: Sequence[Rewrite] = REWRITES,
 ) -> list[Graph]:
     """Returns a graph for each set of input shapes, fit for any chip. `constants` take the place of inputs."""
     load_plugins()
@@ -46,7 +52,7 @@ def import_graphs(
     for shapes in sets:
         inputs = bind_inputs(model, shapes, out_nodes) | fixed
         evaluate_node = partial(evaluate, max_dim=options.bound_for(inputs))
-        graphs.append(import_model(model, inputs, out_nodes, evaluate_node, traits_of, observe))
+        graphs.append(import_model(model, inputs, out_nodes, evaluate_node, traits_of, observe, rewrites))
         if not options.dynamic_batch_size and not options.dynamic_dims:
             graphs[-1].notes += batch_notes(model, given, inputs)
     return graphs

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING
 from onnx2cann.errors import Error
 
 if TYPE_CHECKING:
+    from onnx2cann.compiler.atc.export import export
     from onnx2cann.compiler.compare.api import compare, tune
     from onnx2cann.compiler.program import Program, compile, load
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Program", "compare", "compile", "load", "tune"]
+__all__ = ["Error", "Program", "compare", "compile", "export", "load", "tune"]
 
 # Imported on first use, so that `onnx2cann --help` does not wait for NumPy and onnx.
 _HOMES = {
+    "export": "atc.export",
     "Program": "program",
     "load": "program",
     "compile": "program",

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from onnx2cann.passes.fusions.fuse import fuse
+from onnx2cann.passes.fusions.rewrite import Rewrite
 from onnx2cann.passes.graph import Graph, Value
 from onnx2cann.passes.read.interface import select_outputs
 from onnx2cann.passes.read.limits import require_few_nodes
@@ -28,6 +29,7 @@ def import_model(
     evaluate: Evaluate,
     traits_of: Callable[[str], Traits],
     observe: Observer,
+    rewrites: Sequence[Rewrite],
 ) -> Graph:
     require_few_nodes(model.label, model.proto)
     weights = model.weight_reader()
@@ -37,7 +39,7 @@ def import_model(
         """Runs the passes that the main graph and every subgraph go through."""
         resolve(graph, evaluate, guess_types, weights, subgraph_passes=simplify)
         observe("resolve", graph, {})
-        observe("fuse", graph, fuse(graph))
+        observe("fuse", graph, fuse(graph, rewrites))
         return graph
 
     graph = parse_model(model, weights, inputs, select_outputs(model, out_nodes), traits_of)

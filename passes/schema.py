@@ -1,6 +1,6 @@
 """Checks nodes against ONNX's operator schemas."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -51,6 +51,11 @@ def _required_attributes(schema: OpSchema) -> list[str]:
 @cache
 def type_variables(schema: OpSchema) -> TypeVariables:
     return TypeVariables([x.type_str for x in schema.inputs], [y.type_str for y in schema.outputs])
+
+
+@cache
+def allowed_types(schema: OpSchema) -> dict[str, Sequence[str]]:
+    return {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
 
 
 def schema_problem(node: Node, attributes: Iterable[onnx.AttributeProto]) -> str | None:

@@ -9,6 +9,7 @@ import numpy as np
 import typer
 
 import onnx2cann
+from onnx2cann.compiler.atc.export import Export
 from onnx2cann.compiler.cli import commands
 from onnx2cann.compiler.compare.report import Report
 from onnx2cann.compiler.compare.tune.search import Tuning
@@ -40,7 +41,7 @@ def surface():
     for owner, names in methods.items():
         for name in names.split():
             yield from parameters(f"{owner.__name__}.{name}", getattr(owner, name))
-    yield from (f"Tuning.{field.name}" for field in fields(Tuning))
+    yield from (f"{result.__name__}.{field.name}" for result in (Export, Tuning) for field in fields(result))
     yield from (f"Report.{name}" for name in ("passed", "status") if hasattr(Report, name))
     for name, command in typer.main.get_command(commands.app).commands.items():
         for p in command.params:

@@ -25,6 +25,7 @@ DemoModel = StrEnum("DemoModel", ["yolo", "unet", "segnet"])
 Level = StrEnum("Level", ["aclnn", "l0"])
 Format = StrEnum("Format", ["text", "json", "dot", "svg", "html", "onnx"])
 Summary = StrEnum("Summary", ["text", "json"])
+Target = StrEnum("Target", ["aclnn", "atc"])
 Device = StrEnum("Device", ["sim", "host", "npu"])
 
 
@@ -57,18 +58,34 @@ def demo(flags: CompileFlags, name: Annotated[DemoModel, Argument()] = DemoModel
 
 
 @command
-def check(model: Model, flags: CompileFlags, format: Summary = Summary.text) -> None:
+def check(
+    model: Model,
+    flags: CompileFlags,
+    format: Summary = Summary.text,
+    target: Annotated[Target, Option("--for", help="Our aclnn calls, or the vendor's converter.")] = Target.aclnn,
+) -> None:
     """Say whether a model compiles; --soc all tries every family."""
+    from onnx2cann.compiler.atc.examine import examine
     from onnx2cann.compiler.check import check
+    from onnx2cann.compiler.cli.atc import atc_summary, show_examination
     from onnx2cann.compiler.cli.support import show_support
     from onnx2cann.passes.read.load import load_model
 
     file = load_model(model)
-    rows = check(file, flags.options(file))
+    options = flags.options(file)
+    if target is Target.atc:
+        answer = examine(file, options)
+        if format is Summary.json:
+            print(json.dumps(answer, indent=1))
+        else:
+            show_examination(answer)
+        raise typer.Exit(0 if answer["exact"] else 1)
+    rows = check(file, options)
     if format is Summary.json:
         print(json.dumps(rows, indent=1))
     else:
         show_support(rows)
+        print(f"\n{atc_summary(examine(file, options))} (see `check --for atc`)")
     raise typer.Exit(0 if all(row["compiles"] for row in rows) else 1)
 
 
@@ -223,6 +240,21 @@ def emit(
     print(headline(module))
     print(f"{printable(str(output))}: {', '.join(names)}")
     print("On the board, in that folder: cmake -S . -B build && cmake --build build && build/runner --help")
+
+
+@command
+def export(
+    model: Model,
+    flags: CompileFlags,
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for ATC's files.")],
+) -> None:
+    """Write an ONNX file that ATC reads exactly, and the command to run."""
+    from onnx2cann.compiler.atc.export import export_model
+    from onnx2cann.compiler.cli.atc import show_export
+    from onnx2cann.passes.read.load import load_model
+
+    file = load_model(model)
+    show_export(export_model(file, flags.options(file), output), output)
 
 
 def _format_by_suffix(output: Path | None) -> Format:

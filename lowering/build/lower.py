@@ -52,14 +52,16 @@ def _blocker(graph: Graph, walk: Walk, name: str, op: str, operands: Sequence[Va
     """Describes the node by the tensors of the user's model, not by those that the precision pass made of them."""
     originals = [value.original or value for value in operands]
     reasons = tuple(dict.fromkeys(filter(None, map(str, decline.causes))))
-    next_step = next((cause.help for cause in decline.causes if cause.help), _CUT)
-    cuts = [value.name for value in originals if value.data is None and value.producer and value.producer.sound]
-    if cuts:
-        next_step = next_step.replace("--out-nodes", f'--out-nodes "{";".join(cuts)}"')
+    next_step = with_place_to_cut(next((cause.help for cause in decline.causes if cause.help), _CUT), originals)
     not_constant = {cause.tensor.buffer for cause in decline.causes if isinstance(cause, NeedsConstant)}
     deciding = [value for value in operands if value in walk.tensors and walk.tensors[value].buffer in not_constant]
     types = ", ".join(value.type_text for value in originals)
     return Blocker(name, op, types, reasons, next_step, graph.inputs_behind(deciding))
+
+
+def with_place_to_cut(next_step: str, operands: Sequence[Value]) -> str:
+    cuts = [value.name for value in operands if value.data is None and value.producer and value.producer.sound]
+    return next_step.replace("--out-nodes", f'--out-nodes "{";".join(cuts)}"') if cuts else next_step
 
 
 def _in_own_buffer(b: Builder, walk: Walk, output: Value) -> Tensor:

@@ -35,6 +35,28 @@ def convolution(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Tensor:
+    windows = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
+    sizing = {"output_padding": output_padding, "output_shape": output_shape}
+    layer = read_layer(x, weight, bias, op_type=op_type, auto_pad=auto_pad, group=group, **windows, **sizing)
+    return forward_convolution(b, x, layer) if op_type == "Conv" else transposed_convolution(b, x, layer)
+
+
+def read_layer(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    op_type: str,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Layer:
+    """Checks the attributes, and restates every way of padding as pads. A transposed layer's are cropped off."""
     axes = x.rank - 2
     if axes < 1 or weight.rank != x.rank or weight.dtype != x.dtype or always_empty(weight.shape):
         raise Decline(f"needs an input and a non-empty weight of one type and rank, 3 or more: {x.type}, {weight.type}")
@@ -55,10 +77,9 @@ def convolution(
     )
     if op_type == "Conv":
         _require_channels(x, layer, inputs=weight.shape[1] * group, outputs=weight.shape[0])
-        return forward_convolution(b, x, replace(layer, pads=_forward_pads(x, layer, auto_pad)))
+        return replace(layer, pads=_forward_pads(x, layer, auto_pad))
     _require_channels(x, layer, inputs=weight.shape[0], outputs=weight.shape[1] * group)
-    crops = _transposed_pads(x, layer, auto_pad, output_padding, output_shape)
-    return transposed_convolution(b, x, replace(layer, pads=crops))
+    return replace(layer, pads=_transposed_pads(x, layer, auto_pad, output_padding, output_shape))
 
 
 def _forward_pads(x: Tensor, layer: Layer, auto_pad: str) -> Sequence[Padding]:

@@ -12,13 +12,14 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from onnx2cann.errors import Error
+from onnx2cann.errors import Error, printable
 from onnx2cann.passes.graph import Graph, Node, Value, stored_elements
 from onnx2cann.passes.read.load import MAX_MESSAGE_BYTES, ModelFile
 from onnx2cann.passes.schema import NEWEST_OPSET, attribute_types, find_schema
 from onnx2cann.passes.simplify.inline import inline, type_proto
 from onnx2cann.passes.simplify.lift import LIFTED_OPSET, lift
 from onnx2cann.passes.simplify.subgraph import Subgraph
+from onnx2cann.passes.write.external import ExternalWeights
 from onnx2cann.passes.write.names import UniqueNames
 from onnx2cann.passes.write.standard import in_standard_form
 
@@ -28,18 +29,7 @@ def write_model(graph: Graph, source: ModelFile) -> onnx.ModelProto:
 
     A node that stands for several has the name of the main one, and lists them all in its doc string.
     """
-    writer = _Writer(_copied(graph), source)
-    opsets = [helper.make_opsetid(domain, version) for domain, version in writer.opsets.items()]
-    model = helper.make_model(
-        writer.main_graph(),
-        opset_imports=opsets,
-        ir_version=helper.find_min_ir_version_for(opsets, ignore_unknown=True),
-        producer_name="onnx2cann",
-    )
-    helper.set_model_props(model, graph.metadata)
-    if not all(output.type.tensor_type.HasField("shape") for output in model.graph.output):
-        model = onnx.shape_inference.infer_shapes(model)
-    return model
+    return ModelWriter(_copied(graph), source, _lowest_opset(graph)).model()
 
 
 def _copied(graph: Graph) -> Graph:
@@ -64,19 +54,37 @@ def _lowest_opset(graph: Graph) -> int:
     return NEWEST_OPSET
 
 
-class _Writer:
-    def __init__(self, graph: Graph, source: ModelFile) -> None:
+class ModelWriter:
+    """It may change the graph. With `external`, large weights are left to that file."""
+
+    def __init__(self, graph: Graph, source: ModelFile, opset: int, external: ExternalWeights | None = None) -> None:
+        self._external = external
+        self.origins: dict[str, tuple[str, ...]] = {}  # the user's nodes behind each that is written
         self._graph, self._source, self._weights = graph, source, source.weight_reader()
-        self.opsets = graph.opsets | {"": _lowest_opset(graph)}
+        self.opsets = graph.opsets | {"": opset}
         for function in graph.functions.values():
             self.opsets = {entry.domain: entry.version for entry in function.opset_import} | self.opsets
-        self._tensor_names, self._node_names = UniqueNames([*graph.inputs, *graph.outputs]), UniqueNames()
+        self._tensor_names, self._node_names = UniqueNames([*graph.inputs, *graph.outputs]), UniqueNames(graph.inputs)
         self._names = {value: name for name, value in graph.inputs.items()}
         self._initializers: list[onnx.TensorProto] = []
         self._expansions: list[onnx.NodeProto] = []
         self._weight_bytes = 0
 
-    def main_graph(self) -> onnx.GraphProto:
+    def model(self) -> onnx.ModelProto:
+        opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
+        model = helper.make_model(
+            self._main_graph(),
+            opset_imports=opsets,
+            ir_version=helper.find_min_ir_version_for(opsets, ignore_unknown=True),
+            producer_name="onnx2cann",
+            doc_string=self._source.proto.doc_string,
+        )
+        helper.set_model_props(model, self._graph.metadata)
+        if not all(output.type.tensor_type.HasField("shape") for output in model.graph.output):
+            model = onnx.shape_inference.infer_shapes(model)
+        return model
+
+    def _main_graph(self) -> onnx.GraphProto:
         graph, proto = self._graph, self._source.proto.graph
         nodes = self._nodes(graph, graph.outputs)
         declared = {info.name: info.type for info in (*proto.value_info, *proto.output)}
@@ -117,7 +125,7 @@ class _Writer:
 
     def _name_nodes(self, graph: Graph, nodes: Sequence[Node]) -> dict[Node, str]:
         """Of the nodes that come from one of the user's, the one with its operator keeps its name."""
-        origins = {node: graph.main_origin(node) or node.op for node in nodes}
+        origins = {node: printable(graph.main_origin(node)).strip() or node.op for node in nodes}
         owners: dict[str, Node] = {}
         for node in sorted(nodes, key=lambda node: (node.op == graph.node_types.get(origins[node]), node.op != "Cast")):
             owners[origins[node]] = node
@@ -132,11 +140,14 @@ class _Writer:
         own_inputs = node.inputs[: len(node.inputs) - len(node.captures)]
         inputs = ["" if value is None else self._name(value) for value in own_inputs]
         outputs = [self._name(value) if value.name else "" for value in node.outputs]
+        self.origins[name] = node.origins
         proto = helper.make_node(op, inputs, outputs, name, ", ".join(node.origins), domain or None)
         proto.attribute.extend(self._attribute(graph, node, key, content) for key, content in node.attributes.items())
         return proto
 
     def _attribute(self, graph: Graph, node: Node, name: str, content: Any) -> onnx.AttributeProto:
+        if isinstance(content, Graph):
+            return helper.make_attribute(name, self._branch(content))
         if isinstance(content, Subgraph):
             content = content.proto
         if isinstance(content, onnx.GraphProto):
@@ -150,6 +161,12 @@ class _Writer:
             type = attribute_types(schema)[name] if schema else onnx.AttributeProto.INTS
             return onnx.AttributeProto(name=name, type=onnx.AttributeProto.AttributeType.Name(type))
         return helper.make_attribute(name, content)
+
+    def _branch(self, graph: Graph) -> onnx.GraphProto:
+        """Writes a graph that reads the values around it directly."""
+        outputs = {self._tensor_names.take(value.name or "result"): value for value in graph.outputs.values()}
+        infos = [helper.make_value_info(name, type_proto(value)) for name, value in outputs.items()]
+        return helper.make_graph(self._nodes(graph, outputs), "branch", [], infos)
 
     def _subgraph(self, outer: Graph, owner: Node, proto: onnx.GraphProto) -> onnx.GraphProto:
         own = [Value(info.name) for info in proto.input]
@@ -171,7 +188,10 @@ class _Writer:
 
     def _write_constant(self, name: str, data: np.ndarray[Any, Any]) -> None:
         stored = stored_elements(data)
-        self._weight_bytes += stored.nbytes
+        if self._external and stored.shape == data.shape and (tensor := self._external.tensor_for(name, data)):
+            self._initializers.append(tensor)
+            return
+        self._weight_bytes += stored.nbytes if stored.shape == data.shape else 0
         if self._weight_bytes >= MAX_MESSAGE_BYTES:
             cause = f"{self._graph.label}: its weights are over the {MAX_MESSAGE_BYTES >> 30} GiB of one ONNX file"
             raise Error(cause, "cut the model with --out-nodes")

@@ -1,8 +1,6 @@
 """Restates what only our own rules understand, so that a node is valid ONNX."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 import onnx
@@ -10,7 +8,7 @@ from onnx.defs import OpSchema
 
 from onnx2cann.passes.graph import Node, Value
 from onnx2cann.passes.precision.modes import BFLOAT16, FLOAT16, FLOAT32
-from onnx2cann.passes.schema import find_schema, type_variables
+from onnx2cann.passes.schema import allowed_types, find_schema, type_variables
 
 _HALF_TYPES = {FLOAT16: "tensor(float16)", BFLOAT16: "tensor(bfloat16)"}
 
@@ -22,14 +20,9 @@ def in_standard_form(node: Node, opset: int) -> list[Node]:
         return _through_float32(node, opset)
     if node.op == "Resize" and node.attributes.get("nearest_mode") == "simple":
         return _with_standard_rounding(node)
-    if node.op == "Split" and node.input(1) is None:
+    if node.op == "Split" and node.input(1) is None and opset >= 18:
         node.attributes.setdefault("num_outputs", len(node.outputs))
     return [node]
-
-
-@cache
-def _allowed_types(schema: OpSchema) -> dict[str, Sequence[str]]:
-    return {constraint.type_param_str: constraint.allowed_type_strs for constraint in schema.type_constraints}
 
 
 def _takes_its_half_types(node: Node, schema: OpSchema) -> bool:
@@ -38,7 +31,7 @@ def _takes_its_half_types(node: Node, schema: OpSchema) -> bool:
     typed = [(variables.of_input(i), x.dtype) for i, x in enumerate(node.inputs) if x and x.dtype is not None]
     for variable, dtype in typed:
         if dtype in _HALF_TYPES:
-            is_allowed = _HALF_TYPES[dtype] in _allowed_types(schema).get(variable, ())
+            is_allowed = _HALF_TYPES[dtype] in allowed_types(schema).get(variable, ())
             if not is_allowed or (variable, FLOAT32) in typed:
                 return False
     return True

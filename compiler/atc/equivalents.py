@@ -1,0 +1,21 @@
+"""The aclnn functions that decompositions are made of, as ONNX operators."""
+
+import onnx
+
+from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Tensor
+from onnx2cann.lowering.ops.copies import Cast, Copy
+from onnx2cann.lowering.ops.unpooling import Put
+
+
+def equivalent_of(b: Builder, op: Op) -> Tensor:
+    if isinstance(op, Copy):  # a tensor of its own, which is dense
+        return b.lower("Reshape", op.src, op.src.static_shape, allowzero=1)
+    if isinstance(op, Cast):
+        return b.lower("Cast", op.x, to=onnx.helper.np_dtype_to_tensor_dtype(op.dtype))
+    if isinstance(op, Put) and not op.accumulate:
+        flat = [b.reshape(x, [x.size]) for x in op.inputs]
+        return b.reshape(b.lower("ScatterElements", *flat), op.inputs[0].shape)
+    raise Decline(f"the rule knows only {op.api.name} for it")

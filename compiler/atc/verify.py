@@ -1,0 +1,71 @@
+"""Holds the rewritten model against the user's, before anything is written."""
+
+import tempfile
+from pathlib import Path
+
+import onnx
+
+from onnx2cann.compiler.atc.rewrite import Rewritten
+from onnx2cann.compiler.compare.decode import Decoding
+from onnx2cann.compiler.compare.run.oracle import Oracle, OracleFailure, OracleLacksOperator
+from onnx2cann.compiler.compare.run.reference import Reference
+from onnx2cann.compiler.compare.run.runner import Arrays, Run
+from onnx2cann.compiler.compare.score.distance import channel_error
+from onnx2cann.compiler.compare.score.outcome import measure
+from onnx2cann.compiler.compare.score.standard import FLOAT16, FLOAT32
+from onnx2cann.compiler.compare.score.verdict import judge_samples
+from onnx2cann.compiler.data.sample import random_sample
+from onnx2cann.compiler.files import writing
+from onnx2cann.compiler.options import Options
+from onnx2cann.compiler.pipeline import build
+from onnx2cann.compiler.program import Program
+from onnx2cann.compiler.tasks.clues import Clues
+from onnx2cann.compiler.tasks.recognise import recognise_tasks
+from onnx2cann.compiler.tasks.task import Thresholds
+from onnx2cann.errors import Error
+from onnx2cann.lowering.ir.dtypes import widened
+from onnx2cann.passes.read.load import ModelFile
+
+_HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
+
+
+def verify(model: ModelFile, options: Options, rewritten: Rewritten) -> str:
+    """Returns what was checked. Raises an Error if the two differ."""
+    inputs, outputs = list(rewritten.input_types[0]), [output.name for output in rewritten.proto.graph.output]
+    reference, original, error = Reference(model, inputs, outputs), "the original in onnxruntime", 0.0
+    with tempfile.TemporaryDirectory(prefix="onnx2cann-") as folder:
+        if rewritten.external:
+            with writing(Path(folder, rewritten.external.location)) as file:
+                file.writelines(rewritten.external.chunks)
+        try:
+            oracle = Oracle(ModelFile(rewritten.proto, Path(folder, "model.onnx")), outputs)
+        except OracleLacksOperator as lack:
+            return f"not checked, since onnxruntime lacks a kernel for the new file: {lack.details[0]}"
+        for types in rewritten.input_types:
+            feeds = random_sample([types]).feeds
+            try:
+                want = reference.run(feeds)
+            except OracleLacksOperator:
+                own = Options(input_shapes={n: x.shape for n, x in feeds.items()}, out_nodes=options.out_nodes)
+                want, original = Program(build(model, own)).run(feeds), "the original in our simulator"
+            except OracleFailure as failure:
+                return f"not checked, since onnxruntime cannot run the original on random input: {failure.details[0]}"
+            error = max(error, _difference(model, feeds, oracle.run(feeds), want))
+    return f"on random input, model.onnx in onnxruntime is within {error:.1g} of {original}"
+
+
+def _difference(model: ModelFile, feeds: Arrays, got: Arrays, want: Arrays) -> float:
+    run = Run(feeds, {name: widened(y) for name, y in got.items()}, {name: widened(y) for name, y in want.items()})
+    error = max(channel_error(y, run.want[name]) for name, y in run.got.items())
+    if error <= FLOAT32.tolerance:
+        return error
+    # Half precision rounds a decomposition otherwise, and a near tie may reorder rows or move an unpooled value.
+    decoding = Decoding(recognise_tasks("auto", Clues(feeds, run.want), Thresholds()))
+    graph = model.proto.graph
+    types = [*(x.data_type for x in graph.initializer), *(x.type.tensor_type.elem_type for x in graph.input)]
+    has_halves = any(type in _HALVES for type in types)
+    verdict = judge_samples([measure("random input", run, None, decoding)], decoding, FLOAT16)
+    if verdict.faults or not (decoding.tasks or has_halves):
+        cause = f"a fault in onnx2cann: its rewriting of {model.label} differs by {error:.2g}, so nothing is written"
+        raise Error(cause, "please report it; `onnx2cann emit` does not rewrite the model", verdict.faults)
+    return error
