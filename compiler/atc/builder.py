@@ -79,7 +79,8 @@ class OnnxBuilder(Builder):
         if all(y.is_constant for y in typed):
             return typed
         results = [Value(f"{self._stem}/part", y.dtype, y.shape) for y in typed]
-        node = Node(op, [x and self.value(x) for x in inputs], results, dict(attributes), self.nodes, lifted=True)
+        values = [self.value(x) if x else None for x in inputs]
+        node = Node(op, values, results, dict(attributes), self.nodes, lifted=True)
         return tuple(map(self.tensor, add(node)))
 
     def _add(self, node: Node) -> Sequence[Value]:

@@ -4,9 +4,12 @@ import onnx
 
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.declare.op import Op
+from onnx2cann.lowering.ir.dtypes import I64
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.copies import Cast, Copy
+from onnx2cann.lowering.ops.indexing import Index
+from onnx2cann.lowering.ops.reductions import ArgMax, ArgMin
 from onnx2cann.lowering.ops.unpooling import Put
 
 
@@ -18,4 +21,9 @@ def equivalent_of(b: Builder, op: Op) -> Tensor:
     if isinstance(op, Put) and not op.accumulate:
         flat = [b.reshape(x, [x.size]) for x in op.inputs]
         return b.reshape(b.lower("ScatterElements", *flat), op.inputs[0].shape)
+    if isinstance(op, ArgMax | ArgMin):
+        return b.lower(type(op).__name__, op.x, axis=op.dim, keepdims=op.keepdim)
+    if isinstance(op, Index):
+        columns = [b.reshape(b.cast(indices, I64), (*indices.shape, 1)) for indices in op.indices]
+        return b.lower("GatherND", op.x, b.lower("Concat", *columns, axis=-1))
     raise Decline(f"the rule knows only {op.api.name} for it")

@@ -52,7 +52,7 @@ def export_model(model: ModelFile, options: Options, folder: Path) -> Export:
     script = convert_script(chip, flags, [MODEL_FILE, "--soc", chip.name, *_gear_arguments(flags)], [])
     files: dict[str, Chunks | None] = {
         MODEL_FILE: [rewritten.proto.SerializeToString()],
-        WEIGHTS_FILE: rewritten.external and rewritten.external.chunks,
+        WEIGHTS_FILE: rewritten.external.chunks if rewritten.external else None,
         SCRIPT_FILE: [script.encode()],
         KEEP_FILE: ["".join(f"{name}\n" for name in keep).encode()] if keep else None,
     }

@@ -1,5 +1,7 @@
 """Which operators ATC's parser has a plugin for, by the `*_onnx_plugin.cpp` files of ops-nn, ops-cv and ops-math."""
 
+from onnx2cann.passes.schema import find_schema
+
 OPSET = 17  # what `export` writes: the newest that lacks no plugin
 OLDEST_OPSET, NEWEST_OPSET = 8, 18
 
@@ -33,4 +35,5 @@ GAPS = {
 def has_plugin(op: str, opset: int) -> bool:
     if op == "Constant":
         return True
-    return op in REGISTERED and OLDEST_OPSET <= opset <= NEWEST_OPSET and opset not in GAPS.get(op, ())
+    is_registered = op in REGISTERED and OLDEST_OPSET <= opset <= NEWEST_OPSET and opset not in GAPS.get(op, ())
+    return is_registered and find_schema(op, opset) is not None

@@ -8,6 +8,8 @@ from enum import StrEnum
 from math import isclose, prod
 from typing import NamedTuple
 
+import numpy as np
+
 from onnx2cann.compiler.atc import repairs, resizing
 from onnx2cann.compiler.atc.plugins import NEWEST_OPSET, OLDEST_OPSET, has_plugin
 from onnx2cann.compiler.atc.repairs import Repair
@@ -68,6 +70,15 @@ def _is_on_the_ai_cpu(use: Use) -> bool:
     return prod(use.attributes.get("kernel_shape", ())) > 255 or max(use.attributes.get("strides") or [1]) > 63
 
 
+def _drops_a_window(use: Use) -> bool:
+    x, axes, given = use.input(0), _axes(use), use.attributes
+    if not use.sets("ceil_mode", 0) or _is_same(use) or not x or not x.static_shape or not use.outputs[0].static_shape:
+        return False
+    spans = (np.array(given["kernel_shape"]) - 1) * (given.get("dilations") or 1) + 1
+    room = x.static_shape[2:] + np.reshape(given.get("pads") or [0] * 2 * axes, (2, -1)).sum(0) - spans
+    return bool((np.ceil(room / (given.get("strides") or 1)) + 1 != use.outputs[0].static_shape[2:]).any())
+
+
 def _has_options(use: Use, *usual_activations: str) -> bool:
     activations = [name.lower() for name in use.attributes.get("activations", ())]
     is_unusual = any(name != usual_activations[i % len(usual_activations)] for i, name in enumerate(activations))
@@ -118,6 +129,8 @@ FLAWS = (
          lambda u: _is_on_the_ai_cpu(u) and u.sets("ceil_mode", 0), (repairs.gathered_windows,)),
     Flaw(("AveragePool",), CHANGED, "SAME_LOWER is read as SAME_UPPER, and 3D loses auto_pad", _nn("average_pool"),
          lambda u: _is_same(u, "_LOWER") or (_is_same(u) and _axes(u) == 3), (repairs.pool_with_pads,)),
+    Flaw(("MaxPool", "AveragePool"), UNCONFIRMED, "ceil_mode may count a last window that starts past the input",
+         _nn("max_pool"), _drops_a_window, (repairs.gathered_windows,)),
     Flaw(("GlobalMaxPool",), CHANGED, "only the third and the last axis are reduced", _nn("global_max_pool"),
          lambda u: u.rank not in (0, 4), _DECOMPOSED),
     Flaw(("MaxUnpool",), UNCONFIRMED, "it has only met indices that no MaxPool of ATC's can give", _nn("maxunpool"),
@@ -195,7 +208,8 @@ FLAWS = (
     Flaw(("InstanceNormalization",), UNCONFIRMED, "the format is NCHW whatever the rank",
          _nn("instancenormalization", "norm/instance_norm_v3"),
          lambda u: u.rank not in (0, 4), (repairs.as_pictures,)),
-    Flaw(("LpNormalization",), CHANGED, "a vector of zeros is divided by zero", _nn("lp_normalization", "norm/lp_norm_v2"),
+    Flaw(("LpNormalization",), CHANGED, "a vector of zeros is divided by zero",
+         _nn("lp_normalization", "norm/lp_norm_v2"),
          lambda u: True, _DECOMPOSED),
     Flaw(("LRN",), CHANGED, "an even size loses a channel", _nn("lrn"),
          lambda u: u.attributes.get("size", 1) % 2 == 0, _DECOMPOSED),

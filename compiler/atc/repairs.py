@@ -65,8 +65,8 @@ def convolution_with_pads(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
 @repair("explicit pads")
 def pool_with_pads(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
     given = use.attributes
-    lists = (given.get(name, ()) for name in ("kernel_shape", "strides", "dilations", "pads"))
-    axes = read_windows(inputs[0], *lists, given["auto_pad"], given.get("ceil_mode", 0))
+    kernel, strides, dilations = (given.get(name, ()) for name in ("kernel_shape", "strides", "dilations"))
+    axes = read_windows(inputs[0], kernel, strides, dilations, (), given["auto_pad"], given.get("ceil_mode", 0))
     return _with(b, use, inputs, auto_pad=None, pads=[*(w.before for w in axes), *(w.after for w in axes)])
 
 

@@ -37,7 +37,7 @@ class Rewritten:
 
 
 def legal_graphs(model: ModelFile, options: Options, findings: Findings, observe: Observer = unobserved) -> list[Graph]:
-    """Returns a graph for each set of input shapes. The findings are the first's, or those of the first to be blocked."""
+    """Returns a graph for each set of input shapes. The findings are those of the first that has any."""
     graphs = []
     for graph in import_graphs(model, options, None, observe, _REWRITES):
         own = Findings()

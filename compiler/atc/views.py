@@ -1,6 +1,7 @@
 """Expresses a strided view of a tensor by Reshape, Slice, Transpose and Expand."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from math import gcd, prod
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ def _all_steps(view: Tensor, size: int) -> Iterator[Step]:
     for axis in outermost_first:
         blocks.append(gcd(strides[axis], blocks[-1]))
     blocks.append(1)
-    levels = tuple(outer // inner for outer, inner in zip(blocks, blocks[1:]))
+    levels = tuple(outer // inner for outer, inner in pairwise(blocks))
     starts = np.array(np.unravel_index(offset, levels), np.int64)
     counts = np.array([*(lengths[axis] for axis in outermost_first), 1])
     steps = np.array([*(strides[axis] // block for axis, block in zip(outermost_first, blocks[1:])), 1])

@@ -22,7 +22,8 @@ def atc_summary(answer: Row) -> str:
     }
     found = ", ".join(f"{counted(count, 'node')} {effect}" for effect, count in effects.items() if count)
     if not answer["exports"]:
-        return f"ATC: {found or 'it may read this file'}; `export` is blocked by {counted(len(answer['blockers']), 'node')}"
+        blockers = counted(len(answer["blockers"]), "node")
+        return f"ATC: {found or 'it may read this file'}; `export` is blocked by {blockers}"
     if not found:
         return "ATC: its parser reads this file exactly"
     left = len({row["node"] for row in answer["nodes"] if row["repair"] is None})

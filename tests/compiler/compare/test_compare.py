@@ -135,7 +135,7 @@ def test_a_folder_runs_alike_in_processes_and_on_dask_and_skips_what_it_cannot_r
     assert alone["status"] == "inconclusive" and "1 of 5 samples could not be read" in alone["verdict"]
     assert len(alone["samples"]) == 4 and ["0a.jpg" in cause for cause in alone["skipped"]] == [True]
     result = cli("compare", "m.onnx", "--input", "photos", "--precision", "fp16", "--jobs", "2", "--json", "r.json")
-    assert "compared 5 of 5" in result.err and json.loads(Path("r.json").read_text())["samples"] == alone["samples"]
+    assert "done with 5 of 5" in result.err and json.loads(Path("r.json").read_text())["samples"] == alone["samples"]
     with Client(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as client:
         report = onnx2cann.compare(model, Path("photos").absolute(), precision="fp16", executor=client.get_executor())
     assert report.to_dict()["samples"] == alone["samples"]
@@ -151,10 +151,10 @@ def test_pictures_and_volumes_are_preprocessed_as_asked(cli):
     assert np.load("y.npy")[0, :, :2, 0].tolist() == [[56.5, 14.5], [56, 9], [55.5, 3.5]]
 
     onnx.save(parse_model("g (float[1,1,2,4,4] x) => (y) { y = Identity(x) }"), "volume.onnx")
-    voxels = random_array((4, 4, 2))
+    voxels = random_array((2, 4, 2))
     nibabel.save(nibabel.Nifti1Image(voxels, np.eye(4)), "v.nii.gz")
     assert cli("run", "volume.onnx", "--input", "v.nii.gz", "-o", ".").status == 0
-    np.testing.assert_array_equal(np.load("y.npy")[0, 0], np.pad(voxels[1:3], [(0, 0), (0, 0), (1, 1)]))
+    np.testing.assert_array_equal(np.load("y.npy")[0, 0], np.pad(voxels, [(0, 0), (0, 0), (1, 1)]))
 
 
 def test_the_page_works_in_a_browser_and_names_stay_text(cli, open_page):

@@ -215,7 +215,7 @@ def test_a_volume_that_was_only_partly_judged_is_inconclusive(cli):
     import nibabel
 
     nibabel.save(nibabel.Nifti1Image(random_array((8, 8, 4)), np.eye(4)), "v.nii")
-    report = onnx2cann.compare(parse_model("g (float[1,1,4,4,4] x) => (y) { y = Neg(x) }"), "v.nii").to_dict()
+    report = onnx2cann.compare(parse_model("g (float[1,1,4,4,4] x) => (y) { y = ReduceMax(x) }"), "v.nii").to_dict()
     assert report["status"] == "inconclusive" and "25.0%" in report["verdict"]
 
 
