@@ -31,7 +31,7 @@ def require_sane_tensors(label: str, routine: Routine) -> None:
 def _is_too_large(x: Tensor) -> bool:
     # The strides and offset of a view with run-time sizes have loose bounds, so each run checks those.
     sizes = x.sizes if x.is_static else x.shape
-    return any(high(size) > MAX_TENSOR_BYTES for size in (x.type.bound.nbytes, *sizes))
+    return any(high(size) > MAX_TENSOR_BYTES for size in (x.type.largest_nbytes, *sizes))
 
 
 def require_sane_arena(label: str, variant: Variant) -> None:

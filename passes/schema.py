@@ -65,6 +65,8 @@ def schema_problem(node: Node, attributes: Iterable[onnx.AttributeProto]) -> str
     if node.opset is None:
         return "the model does not say which opset it uses"
     schema = find_schema(node.op, node.opset)
+    if schema is None and node.op == "LayerNormalization":  # onnxruntime wrote it before ONNX had it
+        schema = find_schema(node.op, None)
     if schema is None:
         return f"{node.op} does not exist in opset {node.opset}"
     if node.opset < OLDEST_OPSET:

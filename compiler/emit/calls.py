@@ -120,7 +120,7 @@ class _Writer:
             else:
                 shape = "nullptr"
             dtype, npy_type = c_string(x.dtype.name), c_string(_npy_type(x.dtype))
-            tensor = c_braces([c_string(name), dtype, npy_type, x.rank, shape, bound.nbytes])
+            tensor = c_braces([c_string(name), dtype, npy_type, x.rank, shape, x.type.largest_nbytes])
             yield f"    variant.{side}.push_back({c_braces([tensor, self._names[x.buffer]])});"
 
     def _declaration(self, buffer: Buffer, region: str, start: int) -> str:

@@ -13,6 +13,7 @@ from onnx2cann.lowering.target.chips import Chip
 from onnx2cann.passes.simplify.subgraph import MAX_NESTING
 
 _WRITABLE = (Storage.ARENA, Storage.OUTPUT)
+_MAX_DEPTH = MAX_NESTING + 1  # a recurrent layer in the innermost subgraph has a While of its own
 
 
 def verify_plan(routine: Routine, plan: MemoryPlan, chip: Chip) -> None:
@@ -27,7 +28,7 @@ def verify_plan(routine: Routine, plan: MemoryPlan, chip: Chip) -> None:
 
 
 def _verify_bounds(routine: Routine, plan: MemoryPlan, chip: Chip) -> None:
-    if max(routine.depths(), default=0) > MAX_NESTING or not all(x.is_static for x in routine.inputs.values()):
+    if max(routine.depths(), default=0) > _MAX_DEPTH or not all(x.is_static for x in routine.inputs.values()):
         raise ValueError("its blocks nest too deep, or an input has a run-time size")
     for tensors, storage in ((routine.inputs, Storage.INPUT), (routine.outputs, Storage.OUTPUT)):
         whole = {tensor.buffer for tensor in tensors.values() if tensor.is_whole_buffer}

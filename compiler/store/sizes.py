@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from onnx2cann.lowering.ir.sizes import ARITIES, Dim, Size, Symbol
+from onnx2cann.lowering.ir.sizes import ARITIES, Dim, SharedBound, Size, Symbol
 
 
 class SizeWriter:
@@ -19,10 +19,13 @@ class SizeWriter:
         return {"sum": terms}
 
     def table(self) -> list[Any]:
-        return [
-            [symbol.low, symbol.high, symbol.function, [self.size(operand) for operand in symbol.operands]]
-            for symbol in self._numbers
-        ]
+        return [self._row(symbol) for symbol in self._numbers]
+
+    def _row(self, symbol: Symbol) -> list[Any]:
+        row: list[Any] = [symbol.low, symbol.high, symbol.function, [self.size(size) for size in symbol.operands]]
+        if shared := symbol.shared_bound:
+            row += [shared.high, [self._numbers[partner] for partner in shared.partners]]
+        return row
 
 
 class SizeReader:
@@ -30,11 +33,15 @@ class SizeReader:
 
     def __init__(self, table: Any) -> None:
         self._symbols: list[Symbol] = []
-        for low, high, function, operands in table:
+        for low, high, function, operands, *shared in table:
             name = f"n{len(self._symbols)}"
             if len(operands) != ARITIES[function] or _whole(low) >= _whole(high):
                 raise ValueError(f"the size {name} is malformed")
-            self._symbols.append(Symbol(low, high, function, tuple(map(self.size, operands)), name))
+            symbol = Symbol(low, high, function, tuple(map(self.size, operands)), name)
+            if shared:
+                product_high, partners = shared
+                symbol.shared_bound = SharedBound(_whole(product_high), tuple(self._symbols[n] for n in partners))
+            self._symbols.append(symbol)
 
     def size(self, item: Any) -> Size:
         if not isinstance(item, dict):

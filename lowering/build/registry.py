@@ -10,6 +10,7 @@ from onnx2cann.errors import Error
 from onnx2cann.lowering.build.rule import Rule
 from onnx2cann.lowering.build.shape_arithmetic import OnSizes
 from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.passes.simplify.foreign.restate import is_layout_specific
 from onnx2cann.passes.traits import Traits
 
 FALLBACK = -1  # the priority of a built-in rule that serves where the operator's main rule declines
@@ -70,6 +71,9 @@ def operators_by_ascend_type() -> dict[str, list[str]]:
 def no_rule_for(op: str) -> Decline:
     if "Quantize" in op or op.startswith("QLinear") or op.endswith("Integer"):
         return Decline("quantised models are not supported", "compile the float model that it was made from")
+    if is_layout_specific(op):
+        cause = "onnxruntime's optimiser wrote this node for one processor's memory layout"
+        return Decline(cause, "use the unoptimised file that it was made from")
     reason = f"no lowering rule takes the operator {op}"
     if "::" in op:
         return Decline(reason, "add a rule for it with a plugin, or cut the model before it with --out-nodes")

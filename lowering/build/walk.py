@@ -30,6 +30,7 @@ from onnx2cann.lowering.ir.tensor import MAX_TENSOR_BYTES, Tensor
 from onnx2cann.lowering.routine import Call
 from onnx2cann.passes.graph import Node, Value
 from onnx2cann.passes.precision.casts import is_inserted_cast
+from onnx2cann.passes.simplify.foreign.restate import RESTATEMENTS
 from onnx2cann.passes.simplify.inline import has_standard_function
 from onnx2cann.passes.simplify.lift import RENAMED
 from onnx2cann.passes.simplify.subgraph import Subgraph
@@ -68,7 +69,9 @@ class Walk:
         if node.problem:
             raise Decline(node.problem, node.repair or "the node is malformed or too old; export the model again")
         if any(value.shape is None for value in node.operands):
-            if not (rules_for(RENAMED.get(node.op, node.op)) or has_standard_function(node.op)):
+            if not (
+                rules_for(RENAMED.get(node.op, node.op)) or has_standard_function(node.op) or node.op in RESTATEMENTS
+            ):
                 raise no_rule_for(node.op)
             return False
         inputs = [self._operand(node, position, value) if value else None for position, value in enumerate(node.inputs)]

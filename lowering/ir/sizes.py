@@ -14,7 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import NoReturn, SupportsInt
+from typing import NamedTuple, NoReturn, SupportsInt
 
 import numpy as np
 
@@ -40,6 +40,13 @@ class Undecided(Decline):
         )
 
 
+class SharedBound(NamedTuple):
+    """Says that a symbol, times any of its `partners`, is at most `high`."""
+
+    high: int
+    partners: Product
+
+
 @dataclass(eq=False)
 class Symbol:
     """A variable that a call of the program sets, or one of FUNCTIONS of other sizes."""
@@ -51,6 +58,7 @@ class Symbol:
     name: str = "n"
     serial: int = field(default_factory=count().__next__)
     derived: dict[Hashable, Symbol] = field(default_factory=dict, repr=False)  # so that equal formulas are one symbol
+    shared_bound: SharedBound | None = None
 
     @property
     def formula(self) -> str:
@@ -256,6 +264,40 @@ def maximum(a: Size, b: Size) -> Size:
     return _derived("max", (a, b), max(low(a), low(b)), max(high(a), high(b)))
 
 
+def within_product(length: Size, others: Sequence[Size], bound: int) -> Size:
+    """Returns the length, cut down so that its product with any of the other lengths is at most `bound`.
+
+    The bounds of later formulas know this, so a tensor of these lengths takes `bound` elements and not its square.
+    """
+    for other in others:
+        if not isinstance(other, Dim):
+            bound //= max(other, 1)
+    room: Size = bound
+    for other in others:
+        if isinstance(other, Dim):
+            room //= maximum(other, 1)
+    result = minimum(length, room)
+    symbol = _lone_symbol(result)
+    if symbol is not None:
+        used = symbols_of(symbol.operands)
+        partners = tuple(partner for partner in map(_lone_symbol, others) if partner is not None and partner in used)
+        if partners:
+            symbol.shared_bound = SharedBound(bound, partners)
+    return result
+
+
+def _lone_symbol(size: Size) -> Symbol | None:
+    match list(_terms(size).items()):
+        case [((symbol,), 1)]:
+            return symbol
+    return None
+
+
+def shares_bounds(sizes: Iterable[Size]) -> bool:
+    """Whether the product of these sizes may have a lower bound than their own bounds give."""
+    return any(symbol.shared_bound for size in sizes for product in _terms(size) for symbol in product)
+
+
 def if_positive(test: Size, then: Size, otherwise: Size) -> Size:
     if low(test) > 0:
         return then
@@ -284,7 +326,25 @@ def _term_bounds(product: Product, factor: int) -> tuple[int, int]:
     for symbol in product:
         extremes = (least * symbol.low, least * symbol.high, most * symbol.low, most * symbol.high)
         least, most = min(extremes), max(extremes)
+    if any(symbol.shared_bound for symbol in product) and all(symbol.low >= 0 for symbol in product):
+        limit = abs(factor) * _shared_high(product)
+        return max(least, -limit), min(most, limit)
     return least, most
+
+
+def _shared_high(product: Product) -> int:
+    """Returns a bound for a product of symbols that are never negative, from the bounds that they share."""
+    remaining, result = list(product), 1
+    while remaining:
+        symbol = remaining.pop()  # the newest, whose partners are all older
+        most = symbol.high
+        if symbol.shared_bound:
+            for partner in symbol.shared_bound.partners:
+                if partner in remaining:
+                    remaining.remove(partner)
+                    most = symbol.shared_bound.high
+        result *= most
+    return result
 
 
 def _term_order(product: Product) -> tuple[bool, list[int]]:

@@ -26,6 +26,7 @@ from onnx2cann.lowering.ir.sizes import (
     maximum,
     minimum,
     same_shape,
+    shares_bounds,
     static,
     static_sizes,
 )
@@ -66,6 +67,18 @@ class TensorType(NamedTuple):
     def bound(self) -> TensorType:
         """The type with each length at its largest."""
         return TensorType(self.dtype, tuple(map(high, self.shape)))
+
+    @property
+    def largest_size(self) -> int:
+        """The most elements that a run can give it. Lengths that share a bound are not all at their own at once."""
+        at_bounds = math.prod(map(high, self.shape))
+        if are_static(self.shape) or not shares_bounds(self.shape):
+            return at_bounds
+        return min(at_bounds, high(self.size))
+
+    @property
+    def largest_nbytes(self) -> int:
+        return self.largest_size * self.dtype.itemsize
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorType):
@@ -183,10 +196,9 @@ class Tensor:
     def empty(cls, dtype: DType, shape: Sequence[Size], name: str = "", storage: Storage = Storage.ARENA) -> Tensor:
         """Returns a dense tensor with a buffer of its own."""
         shape = as_sizes(shape)
-        largest = [high(length) for length in shape]
-        if min(largest, default=0) < 0:
+        if _is_negative(shape):
             raise ValueError(f"the result would have the negative size {list(shape)}")
-        buffer = Buffer(name, dtype, math.prod(largest), storage, bounded=not are_static(shape))
+        buffer = Buffer(name, dtype, TensorType(dtype, shape).largest_size, storage, bounded=not are_static(shape))
         return cls.dense(buffer, shape)
 
     @classmethod
@@ -276,7 +288,7 @@ class Tensor:
     @property
     def is_whole_buffer(self) -> bool:
         """Whether the view is dense and fills its buffer. It need fill a bounded buffer only at its largest."""
-        size = self.type.bound.size if self.buffer.bounded else self.size
+        size = self.type.largest_size if self.buffer.bounded else self.size
         return always_equal(size, self.buffer.size) and always_equal(self.offset, 0) and self.is_contiguous
 
     @property

@@ -18,7 +18,6 @@ from onnx2cann.lowering.ir.sizes import (
     always_equal,
     at_most,
     equal,
-    high,
     low,
     maximum,
     minimum,
@@ -26,34 +25,6 @@ from onnx2cann.lowering.ir.sizes import (
 )
 from onnx2cann.lowering.ir.tensor import Array, Tensor, broadcast_shapes
 from onnx2cann.passes.traits import Traits
-
-
-@lowers("Reshape", traits=Traits(moves_data=True))
-def reshape(b: Builder, x: Tensor, shape: Sizes, *, allowzero: int = 0) -> Tensor:
-    """A length of 0 copies the input's, unless `allowzero`; one length may be -1, for whatever is left."""
-    asked = size_list(shape)
-    lengths: list[Size] = []
-    for axis, size in enumerate(asked):
-        copies_input = always_equal(size, 0) and not allowzero and axis < x.rank
-        length = x.shape[axis] if copies_input else size
-        if isinstance(length, Dim):
-            length = as_length(b, length, high(x.size))
-        lengths.append(length)
-
-    inferred_axes = [axis for axis, length in enumerate(lengths) if always_equal(length, -1)]
-    if len(inferred_axes) == 1:
-        (inferred_axis,) = inferred_axes
-        others = prod(length for axis, length in enumerate(lengths) if axis != inferred_axis)
-        if high(others) > 0:
-            lengths[inferred_axis] = x.size // others
-
-    fits = equal(prod(lengths), x.size)
-    if always_equal(fits, 0) or any(high(length) < 0 for length in lengths):
-        raise Decline(
-            f"{x.type} cannot be reshaped to {asked}", "check the input shapes; the export may have fixed them"
-        )
-    require(b, fits, "its {} elements do not fit the new shape", x.size)
-    return b.reshape(x, lengths)
 
 
 @lowers("Flatten", traits=Traits(moves_data=True))

@@ -13,6 +13,7 @@ from onnx2cann.errors import Error
 from onnx2cann.passes.graph import Graph, Node, Value, merged_origins
 from onnx2cann.passes.read.limits import MAX_FUNCTION_DEPTH, FoldingBudget
 from onnx2cann.passes.read.weights import WeightReader
+from onnx2cann.passes.simplify.foreign.restate import RESTATEMENTS, restate
 from onnx2cann.passes.simplify.inline import inline, standard_function, taken_branch
 from onnx2cann.passes.simplify.lift import lift
 from onnx2cann.passes.simplify.subgraph import Subgraph
@@ -83,6 +84,8 @@ def resolve(
             budget.charge(node)
             if any(value.data is None for value in node.outputs):
                 graph.nodes.append(node)
+        elif evaluated is None and node.op in RESTATEMENTS:
+            replace_by(restate(node), depth)
         elif evaluated is None and (function := standard_function(node)):
             replace_by(inline(graph, node, function, weights), depth + 1)
         else:

@@ -1,7 +1,6 @@
 """Compares layer by layer: the error that has built up, and the error that each layer adds by itself."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import prod
 from typing import Any, NamedTuple
 
 from onnx2cann.compiler.compare.explain.metrics import layer_error, msprobe_metrics
@@ -96,7 +95,7 @@ def _expectations(
     arrays: dict[str, Array] = {}
     start = size = 0
     for end in range(1, len(calls) + 1):
-        size += sum(prod(y.type.bound.static_shape) * 4 for y in completed[end - 1].values())
+        size += sum(y.type.largest_size * 4 for y in completed[end - 1].values())
         if size >= ORACLE_BYTES or end == len(calls):
             names = tensors_of(tie_breaks[call] for call in calls[start:end] if call in tie_breaks)
             names += [name for tensors in completed[start:end] for name in tensors]

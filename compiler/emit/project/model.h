@@ -12,7 +12,8 @@ extern "C" {
 typedef struct O2cModel O2cModel;
 
 /* An input or an output. Its elements are dense, in row-major order. For an output whose size depends on the
-   data, `shape` and `bytes` are the bounds, and o2c_output_shape tells what a run gave. */
+   data, `shape` and `bytes` are the bounds, and o2c_output_shape tells what a run gave. `bytes` is less than
+   `shape` implies if the lengths cannot all be at their bounds at once. */
 typedef struct O2cTensor {
     const char* name;
     const char* dtype; /* as NumPy names it: "float32" */

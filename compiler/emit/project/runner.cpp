@@ -160,12 +160,10 @@ std::vector<double> time_runs(const Flags& flags, Run run) {
     return times;
 }
 
-// Returns the bytes of an output in the shape that a run gave it. `tensor` describes it at its bounds.
+// Returns the bytes of an output in the shape that a run gave it.
 size_t bytes_for_shape(const O2cTensor& tensor, const std::vector<int64_t>& shape) {
-    size_t bytes = tensor.bytes;
-    for (size_t axis = 0; axis < tensor.rank && bytes > 0; ++axis) {
-        bytes = bytes / static_cast<size_t>(tensor.shape[axis]) * static_cast<size_t>(shape[axis]);
-    }
+    size_t bytes = std::stoul(tensor.descr + 2);  // the width follows the byte order and the kind, as in "<f4"
+    for (size_t axis = 0; axis < tensor.rank; ++axis) bytes *= static_cast<size_t>(shape[axis]);
     return bytes;
 }
 

@@ -128,7 +128,8 @@ def test_a_model_that_cannot_be_lowered_is_still_written():
 def test_an_operator_without_a_rule_keeps_its_types_in_reduced_precision():
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 17, "com.microsoft" : 1]>
         g (float[2,3] x) => (float[2,3] y) <float[3] w = {1, 2, 3}> {
-            a = Relu(x)  b = com.microsoft.FastGelu(a, w)  y = com.microsoft.FastGelu(b, w) }""")
+            a = Relu(x)  b = com.microsoft.SkipSimplifiedLayerNormalization(a, x, w)
+            y = com.microsoft.SkipSimplifiedLayerNormalization(b, a, w) }""")
     source, written = load_model(model), []
     with pytest.raises(LoweringError):
         build(source, Options(precision="fp16"), lambda name, graph, counts: written.append(write_model(graph, source)))

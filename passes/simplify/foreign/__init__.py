@@ -1,0 +1,1 @@
+"""Operators of other runtimes and exporters, restated as standard ONNX nodes."""
