@@ -86,8 +86,9 @@ def test_every_chip(op, precision, soc):
         assert_matches_onnxruntime(model, feeds, 5e-3, soc=soc, precision=precision)
 
 
-def test_a_long_sequence_takes_few_calls():
-    assert len(assert_matches_onnxruntime(*layer("LSTM", operands("LSTM", 400)))) < 50
+def test_a_longer_sequence_takes_no_more_calls():
+    short, long = (assert_matches_onnxruntime(*layer("LSTM", operands("LSTM", steps))) for steps in (LONG, 400))
+    assert len(long) == len(short)
 
 
 @pytest.mark.parametrize("device", DEVICES)
