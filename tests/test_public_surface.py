@@ -50,6 +50,7 @@ def surface():
         yield from (f"onnx2cann {choices.__name__} {choice}" for choice in choices)
     described = onnx2cann.compile(control_model()).describe()
     yield from (f"describe() {key}" for key in (*described, *(f"calls {key}" for key in described["calls"][0])))
+    yield from (f"describe() estimate {key}" for key in described["estimate"])
     yield from (f"to_dict() {key}" for key in onnx2cann.compare(control_model()).to_dict())
 
 

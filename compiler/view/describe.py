@@ -8,6 +8,7 @@ from onnx2cann.compiler.optimise.memory_plan import live_bytes
 from onnx2cann.compiler.store.layout import argument_to_json
 from onnx2cann.lowering.declare.l0 import Unit
 from onnx2cann.lowering.estimate.cost import CallCost, StepCost, estimate
+from onnx2cann.lowering.estimate.om import is_calibrated, om_seconds
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.routine import Call
 from onnx2cann.lowering.target.chips import Chip
@@ -68,6 +69,8 @@ def _variant(variant: Variant, chip: Chip, level: str) -> Json:
         "estimate": {
             "seconds": sum(cost.seconds for cost in costs),
             "floor_seconds": sum(cost.floor_seconds for cost in costs),
+            "om_seconds": om_seconds(variant.routine, chip),
+            "om_calibrated": is_calibrated(chip),
             "method": "a roofline estimate, not a measurement",
         },
         "sizes": [

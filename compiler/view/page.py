@@ -10,7 +10,7 @@ from onnx2cann.compiler.optimise.memory_plan import live_pieces
 from onnx2cann.compiler.view import layout
 from onnx2cann.compiler.view.diagram import Box, diagram
 from onnx2cann.compiler.view.pages import render
-from onnx2cann.compiler.view.text import NO_CALL, argument_text, headline, step_cost_text, time_text
+from onnx2cann.compiler.view.text import NO_CALL, argument_text, headline, om_text, step_cost_text, time_text
 from onnx2cann.errors import Error
 from onnx2cann.lowering.estimate.cost import CallCost, estimate
 from onnx2cann.lowering.routine import Call
@@ -70,6 +70,7 @@ def page_text(module: Module, title: str, comparison: Path | None) -> str:
         title=title,
         headline=headline(module),
         total=time_text(sum(cost.seconds for cost in costs)),
+        om=om_text(module),
         warnings=module.warnings,
     )
 

@@ -15,6 +15,7 @@ from onnx2cann.lowering.declare.l0 import Step, Unit
 from onnx2cann.lowering.declare.parameters import Role
 from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.estimate.cost import StepCost, estimate
+from onnx2cann.lowering.estimate.om import is_calibrated, om_seconds
 from onnx2cann.lowering.ir.dtypes import short_name
 from onnx2cann.lowering.ir.sizes import UNBOUNDED, Shape, Symbol, always_equal, same_shape
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
@@ -48,11 +49,17 @@ def time_text(seconds: float) -> str:
     return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"
 
 
+def om_text(module: Module) -> str:
+    basis = "fitted to published fp16 times" if is_calibrated(module.chip) else "uncalibrated for this chip"
+    return f"estimated {time_text(om_seconds(module.routine, module.chip))} as a fused .om ({basis})"
+
+
 def summary(module: Module) -> Iterator[str]:
     costs = {call: estimate(call.op, module.chip) for call in module.routine.calls}
     total = sum(cost.seconds for cost in costs.values())
     yield headline(module)
     yield f"estimated time {time_text(total)}: a roofline, not a measurement; aclnn chooses its own tiles on a device"
+    yield om_text(module)
     if host := host_summary(module):
         yield f"{host}; the estimate takes each size at its bound and each call once, and leaves out the host's work"
     yield "\n calls  estimate  operator"

@@ -37,6 +37,17 @@ def test_the_estimate_is_the_sum_of_its_calls():
     assert 0 < total["floor_seconds"] < total["seconds"] == sum(c["estimate"]["seconds"] for c in description["calls"])
 
 
+@pytest.mark.parametrize(("soc", "calibrated"), [("Ascend310P3", True), ("Ascend310P1", False), ("Ascend910B4", False)])
+def test_every_view_gives_the_time_of_the_om_and_says_if_it_is_uncalibrated(cli, soc, calibrated):
+    total = onnx2cann.compile("m.onnx", soc, "fp16").describe()["estimate"]
+    assert 0 < total["om_seconds"] < total["seconds"] and total["om_calibrated"] is calibrated
+    flags = ("m.onnx", "--soc", soc, "--precision", "fp16")
+    cli("inspect", *flags, "-o", "m.html")
+    for text in (cli("inspect", *flags).out, Path("m.html").read_text()):
+        assert f"estimated {total['om_seconds'] * 1e6:.1f} us as a fused .om" in text
+        assert ("uncalibrated" in text) is not calibrated
+
+
 def test_the_graph_after_each_pass_and_what_it_changed(cli):
     onnx.save(parse_model("g (float[2,2] x) => (y) { s = Sigmoid(x)  m = Mul(x, s)  y = Relu(m) }"), "s.onnx")
     assert (
