@@ -31,7 +31,7 @@ from onnx2cann.models import segnet, yolo
 from onnx2cann.passes.read.load import load_model
 from tests import om_dumps
 from tests.node_cases import as_array, node_cases
-from tests.support import parse_model
+from tests.support import parse_model, random_array
 
 NUMBERS = [0, 1, -1, 2, 3, 5, -2, 7, 9, 64, 255, 10**5, 2**31, -(2**31), 2**40, 2**63 - 1, -(2**63)]
 REALS = [0.0, -1.0, 0.5, 1e-30, 1e30, float("inf"), float("nan")]
@@ -44,6 +44,28 @@ CONTROL = """g (float[4,3] x) => (y, z) { p = Greater(x, half)  i = NonZero(p)  
     boxes = Reshape(x, one_image)  scores = Slice(boxes, nought, one, axis)  by_class = Transpose<perm=[0,2,1]>(scores)
     y = NonMaxSuppression(boxes, by_class, n, half) }"""
 
+COMPOSED = (
+    """g (float[20,2,3] x, int32[2] n) => (y, h) {
+    y, h = GRU<hidden_size=2, direction="bidirectional", linear_before_reset=1>(x, gru_w, gru_r, , n) }""",
+    """g (float[2,3] x, int64[3] s) => (y) { t = Reshape(x, s)  u = Tanh(t)  y = Concat<axis=1>(u, t) }""",
+    """g (float[1,2,4,4] x, float[1,2,4,4] o, float[1,1,4,4] m) => (y) {
+    c = com.microsoft.FusedConv<activation="Clip", activation_params=[0.0,6.0], strides=[1,1]>(x, kernel)
+    d = mmcv.MMCVModulatedDeformConv2d<stride=[1,1], padding=[0,0], groups=1, deform_groups=1>(c, o, m, kernel)
+    p = com.microsoft.FusedMatMul<alpha=0.5, transB=1, transBatchA=0>(d, x)  q = com.microsoft.BiasGelu(p, row)
+    y = com.microsoft.SkipLayerNormalization<epsilon=0.001>(q, x, row, row) }""",
+    """g (float[2,5,4] b, float[2,5,3] s) => (n, y, p, c) { n, y, p, c = TRT.EfficientNMS_TRT<background_class=-1,
+    box_coding=1, iou_threshold=0.5, score_threshold=0.25, max_output_boxes=4, score_activation=0>(b, s) }""",
+)
+
+
+def composed_models():
+    """Operators and forms that onnx has no node case for."""
+    shapes = {"gru_w": (2, 6, 3), "gru_r": (2, 6, 2), "kernel": (2, 2, 1, 1), "row": 4}
+    for text in COMPOSED:
+        model = parse_model(text, **{name: random_array(shape) for name, shape in shapes.items() if name in text})
+        model.opset_import.extend(onnx.helper.make_opsetid(domain, 1) for domain in ("com.microsoft", "mmcv", "TRT"))
+        yield model
+
 
 def control_model():
     constants = {"half": np.float32(0.5), "yes": True, "two": 2, "nought": [0], "one": [1], "axis": [2]}
@@ -53,7 +75,7 @@ def control_model():
 @cache
 def models():
     """Each node case comes with all but its first input as weights, so that mutations reach shapes and axes."""
-    found = [segnet(8, 2), yolo(32, 2, 2), control_model()] * 60
+    found = [segnet(8, 2), yolo(32, 2, 2), control_model(), *composed_models()] * 60
     for case in node_cases():
         model, arrays = copy.deepcopy(case.model), [as_array(x) for x in case.data_sets[0][0]]
         if len(model.graph.node) < 30 and all(isinstance(x, np.ndarray | np.generic) and x.size < 5000 for x in arrays):
@@ -100,7 +122,7 @@ def mutate_message(rng, message, names):
 def use(program, rng):
     module = program._module
     json.dumps(program.describe())
-    calls_source(module, "")
+    calls_source(module, "", 0)
     render_view(module, "m", rng.choice(["text", "dot", "svg", "onnx", "html"]), "aclnn", "", None)
     routine = module.variants[0].routine
     if sum(buffer.nbytes for buffer in routine.buffers()) + module.arena_bytes < 2**22:
