@@ -1,6 +1,7 @@
 """RNN, GRU and LSTM. One product serves the inputs of all steps; the steps are then unrolled, or become a While."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from onnx2cann.lowering.build.attributes import choose, size_list
@@ -100,8 +101,7 @@ def recurrent_layer(
         cell = cell_for(side)
         projected = b.lower("Gemm", rows, _row(b, weights, side), cell.input_bias(), transB=1)
         step = _stepper(b, cell, b.reshape(projected, (steps, batch, width)), is_running)
-        scan = _repeated if isinstance(steps, Dim) or steps > MAX_UNROLLED_STEPS else _unrolled
-        sequence, state = scan(b, step, [_row(b, start, side) for start in initial], steps, runs_backwards)
+        sequence, state = _scan(b, step, [_row(b, start, side) for start in initial], steps, runs_backwards)
         if is_running is not None:
             sequence = b.lower("Where", is_running, sequence, 0)
             state = [b.lower("Where", _row(b, is_running, 0), last, 0) for last in state]
@@ -179,8 +179,17 @@ def _stepper(b: Builder, cell: Cell, projected: Tensor, is_running: Tensor | Non
     return step
 
 
-def _unrolled(b: Builder, step: Step, state: State, steps: Size, backwards: bool) -> tuple[Tensor, State]:
+def _scan(b: Builder, step: Step, state: State, steps: Size, backwards: bool) -> tuple[Tensor, State]:
     """Returns the hidden state at each time, and the last state."""
+    unrolled, repeated = (partial(way, b, step, state, steps, backwards) for way in (_unrolled, _repeated))
+    if isinstance(steps, Dim):
+        return repeated()
+    if steps <= MAX_UNROLLED_STEPS:
+        return unrolled()
+    return b.first(repeated, unrolled)  # the export for ATC has no While
+
+
+def _unrolled(b: Builder, step: Step, state: State, steps: Size, backwards: bool) -> tuple[Tensor, State]:
     times = range(static(steps))
     hidden_at = {}
     for time in reversed(times) if backwards else times:

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import onnx2cann
 from onnx2cann.compiler.atc import rewrite
+from onnx2cann.lowering.rules.recurrent import MAX_UNROLLED_STEPS
 from onnx2cann.models import segnet, unet, yolo
 from onnx2cann.models.scene import scene_for
 from tests.compiler.atc.atc_reading import as_atc_reads_it
@@ -281,3 +282,11 @@ def test_real_exports(name):
     feeds = photo_feeds(path)
     shapes = {name: x.shape for name, x in feeds.items()}
     assert_atc_reads_it(path, feeds, 1e-4, oracle(onnx.load(path), feeds), input_shapes=shapes)
+
+
+@pytest.mark.parametrize(("op", "gates", "attributes"), [("GRU", 3, {"linear_before_reset": 1}), ("RNN", 1, {})])
+def test_a_long_recurrent_layer_is_unrolled(op, gates, attributes):
+    inputs = [
+        random_array(shape) / 2 for shape in ((MAX_UNROLLED_STEPS + 1, 2, 3), (1, gates * 4, 3), (1, gates * 4, 4))
+    ]
+    assert_atc_reads_it(*node_model(op, inputs, (1, 2), outputs=2, hidden_size=4, **attributes))

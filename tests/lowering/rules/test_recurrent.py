@@ -65,6 +65,14 @@ def test_activations_take_their_parameters_in_order(op, activations, alphas, bet
     assert_matches_onnxruntime(*layer(op, operands(op, 4), activations=activations.split(), **parameters))
 
 
+def test_thresholded_relu_has_the_default_that_onnx_gives():
+    """onnxruntime's default is 0, so it is told."""
+    inputs, activations = operands("RNN", 4), ["ThresholdedRelu"] * 2
+    want = oracle(*layer("RNN", inputs, activations=activations, activation_alpha=[1.0, 1.0]))
+    model, feeds = layer("RNN", inputs, activations=activations)
+    assert_close(onnx2cann.compile(model).run(feeds)["y0"], want["y0"])
+
+
 @pytest.mark.parametrize("op", GATES)
 def test_batch_first_is_the_transpose(op):
     """onnxruntime has only the other layout."""
