@@ -1,5 +1,7 @@
 """The U-Net of milesial/Pytorch-UNet, and UNet++."""
 
+from itertools import pairwise
+
 import onnx
 
 from benchmarks.stand_ins.net import ShapeNet
@@ -33,7 +35,7 @@ def nested_unet(batch: int, side: int = 96) -> onnx.ModelProto:
     net = ShapeNet("Relu")
     rows = [[x] for x in _encoder(net, 32)]
     for column in range(1, 5):
-        for row, below in zip(rows[: 5 - column], rows[1:]):
+        for row, below in pairwise(rows[: 6 - column]):
             enlarged = net.enlarge(below[column - 1], "linear", "align_corners")
             row.append(_double_conv(net, net.concat([*row, enlarged]), row[0].channels))
     return net.finish(batch, side, [net.linear(rows[0][-1], 1).name])

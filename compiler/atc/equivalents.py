@@ -1,5 +1,7 @@
 """The aclnn functions that decompositions are made of, as ONNX operators."""
 
+from math import prod
+
 import onnx
 
 from onnx2cann.lowering.build.builder import Builder
@@ -8,7 +10,7 @@ from onnx2cann.lowering.ir.dtypes import I64
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.copies import Cast, Copy
-from onnx2cann.lowering.ops.indexing import Index
+from onnx2cann.lowering.ops.indexing import Index, IndexPut, Scatter
 from onnx2cann.lowering.ops.reductions import ArgMax, ArgMin
 from onnx2cann.lowering.ops.unpooling import Put
 
@@ -26,4 +28,17 @@ def equivalent_of(b: Builder, op: Op) -> Tensor:
     if isinstance(op, Index):
         columns = [b.reshape(b.cast(indices, I64), (*indices.shape, 1)) for indices in op.indices]
         return b.lower("GatherND", op.x, b.lower("Concat", *columns, axis=-1))
+    if isinstance(op, Scatter) and op.index.shape == op.src.shape:
+        reduction = ("none", "add", "mul")[op.reduce]
+        return b.lower("ScatterElements", op.x, op.index, op.src, axis=op.dim, reduction=reduction)
+    if isinstance(op, IndexPut) and len(op.indices) == 1:
+        return _scattered_rows(b, op)
     raise Decline(f"the rule knows only {op.api.name} for it")
+
+
+def _scattered_rows(b: Builder, op: IndexPut) -> Tensor:
+    [indices], width = op.indices, prod(op.x.shape[1:])
+    rows, updates = b.reshape(op.x, (op.x.shape[0], width)), b.reshape(op.values, (indices.size, width))
+    targets = b.reshape(indices, (indices.size, 1)).broadcast_to(updates.shape)
+    y = b.lower("ScatterElements", rows, targets, updates, reduction="add" if op.accumulate else "none")
+    return b.reshape(y, op.x.shape)

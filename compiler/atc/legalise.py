@@ -26,7 +26,12 @@ from onnx2cann.passes.schema import allowed_types, find_schema, type_variables
 from onnx2cann.passes.simplify.subgraph import Subgraph
 
 _MOST_NESTED_REPAIRS = 12
-_NEWER_VALUES = {"Pad": ("wrap",), "ScatterElements": ("max", "min"), "ScatterND": ("max", "min")}
+# The values that opset 17 knows, of the attributes that have gained others since.
+_OLDER_VALUES = {
+    ("Pad", "mode"): ("constant", "reflect", "edge"),
+    ("ScatterElements", "reduction"): ("none", "add", "mul"),
+    ("ScatterND", "reduction"): ("none", "add", "mul"),
+}
 _TOO_NEW = Flaw((), REFUSED, f"opset {OPSET} cannot say it", PARSER, bool, (repairs.decomposed,))
 
 
@@ -141,7 +146,10 @@ def _is_in_opset_17(node: Node) -> bool:
     schema = find_schema(node.op, OPSET)
     if schema is None or len(node.inputs) > schema.max_input or not node.attributes.keys() <= schema.attributes.keys():
         return False
-    if any(value in _NEWER_VALUES.get(node.op, ()) for value in node.attributes.values() if isinstance(value, str)):
+    for name, value in node.attributes.items():
+        if (node.op, name) in _OLDER_VALUES and value not in _OLDER_VALUES[node.op, name]:
+            return False
+    if node.op == "Gemm" and node.operands[0].rank != 2:
         return False
     variables = type_variables(schema)
     for position, x in enumerate(node.inputs):

@@ -79,6 +79,11 @@ def _drops_a_window(use: Use) -> bool:
     return bool((np.ceil(room / (given.get("strides") or 1)) + 1 != use.outputs[0].static_shape[2:]).any())
 
 
+def _counts_from_the_end(use: Use) -> bool:
+    indices = use.constant(1)
+    return indices is not None and bool((indices < 0).any())
+
+
 def _has_options(use: Use, *usual_activations: str) -> bool:
     activations = [name.lower() for name in use.attributes.get("activations", ())]
     is_unusual = any(name != usual_activations[i % len(usual_activations)] for i, name in enumerate(activations))
@@ -88,6 +93,15 @@ def _has_options(use: Use, *usual_activations: str) -> bool:
 def _has_usual_selu(use: Use) -> bool:
     pairs = repairs.SELU_DEFAULTS.items()
     return all(isclose(use.attributes.get(name, value), value, rel_tol=1e-6) for name, value in pairs)
+
+
+def _is_not_float32(use: Use) -> bool:
+    x = use.input(0)
+    return x is not None and x.dtype is not None and x.dtype != "float32"
+
+
+def _is_flattened(use: Use) -> bool:
+    return use.opset < 13 and use.attributes.get("axis", 1) not in (-1, use.rank - 1)
 
 
 def _lacks_plugin(use: Use) -> bool:
@@ -111,9 +125,11 @@ FLAWS = (
          lambda u: _is_same(u) and _axes(u) == 3, (repairs.convolution_with_pads,)),
     Flaw(("ConvTranspose",), REFUSED, "it needs kernel_shape", _nn("conv_transpose"),
          lambda u: "kernel_shape" not in u.attributes),
-    Flaw(("ConvTranspose",), CHANGED, "output_shape and auto_pad set flags that every later ConvTranspose inherits",
+    Flaw(("ConvTranspose",), CHANGED, "output_shape sets SAME_LOWER, which later ConvTranspose nodes inherit",
          _nn("conv_transpose"),
-         lambda u: "output_shape" in u.attributes or u.sets("auto_pad", "NOTSET"), (repairs.convolution_with_pads,)),
+         lambda u: "output_shape" in u.attributes, (repairs.convolution_with_pads,)),
+    Flaw(("ConvTranspose",), UNCONFIRMED, "auto_pad is left to a closed pass", _nn("conv_transpose"),
+         lambda u: u.sets("auto_pad", "NOTSET"), (repairs.convolution_with_pads,)),
 
     Flaw(("MaxPool",), REFUSED, "it takes no indices", _nn("max_pool"),
          lambda u: len(u.outputs) > 1, (repairs.gathered_windows,)),
@@ -127,13 +143,22 @@ FLAWS = (
          lambda u: _is_on_the_ai_cpu(u) and _is_same(u), (repairs.pool_with_pads,)),
     Flaw(("MaxPool",), CHANGED, "a window over 255 or a stride over 63 loses ceil_mode", _nn("max_pool"),
          lambda u: _is_on_the_ai_cpu(u) and u.sets("ceil_mode", 0), (repairs.gathered_windows,)),
+    Flaw(("MaxPool",), CHANGED, "a window over 255 or a stride over 63 is padded with -65504", _nn("max_pool"),
+         lambda u: _is_on_the_ai_cpu(u) and u.sets("pads", 0), (repairs.edges_repeated,)),
     Flaw(("AveragePool",), CHANGED, "SAME_LOWER is read as SAME_UPPER, and 3D loses auto_pad", _nn("average_pool"),
          lambda u: _is_same(u, "_LOWER") or (_is_same(u) and _axes(u) == 3), (repairs.pool_with_pads,)),
     Flaw(("MaxPool", "AveragePool"), UNCONFIRMED, "ceil_mode may count a last window that starts past the input",
          _nn("max_pool"), _drops_a_window, (repairs.gathered_windows,)),
+    Flaw(("LpPool",), CHANGED, "ceil_mode and dilations are never read", _nn("lppool"),
+         lambda u: u.sets("ceil_mode", 0) or u.sets("dilations", 1), (repairs.gathered_windows,)),
+    Flaw(("LpPool",), CHANGED, "SAME_LOWER is read as SAME_UPPER, and 3D or a large window loses auto_pad",
+         _nn("lppool"),
+         lambda u: _is_same(u, "_LOWER") or (_is_same(u) and (_axes(u) == 3 or _is_on_the_ai_cpu(u))),
+         (repairs.pool_with_pads,)),
     Flaw(("GlobalMaxPool",), CHANGED, "only the third and the last axis are reduced", _nn("global_max_pool"),
          lambda u: u.rank not in (0, 4), _DECOMPOSED),
-    Flaw(("MaxUnpool",), UNCONFIRMED, "it has only met indices that no MaxPool of ATC's can give", _nn("maxunpool"),
+    Flaw(("MaxUnpool",), UNCONFIRMED, "unpooling becomes a scatter into zeros, whose shape closed passes must fold",
+         _nn("maxunpool"),
          lambda u: True, (repairs.scattered,)),
 
     Flaw(("Resize",), REFUSED, "from opset 11 it needs three inputs", _nn("resize"),
@@ -157,7 +182,7 @@ FLAWS = (
          _cv("grid_sample", "image/grid_sample"),
          lambda u: not {"mode", "padding_mode"} <= u.attributes.keys()),
     Flaw(("GridSample",), REFUSED, "only 2D is mapped", _cv("grid_sample", "image/grid_sample"),
-         lambda u: u.rank not in (0, 4), _DECOMPOSED),
+         lambda u: u.rank not in (0, 4), (repairs.impossible,)),
     Flaw(("RoiAlign",), CHANGED, "mode is never read, so max becomes avg", _cv("roi_align", "objdetect/roi_align"),
          lambda u: u.sets("mode", "avg"), _DECOMPOSED),
     Flaw(("NonMaxSuppression",), UNCONFIRMED, "how many rows it gives, and what fills them, is not in the source",
@@ -176,23 +201,39 @@ FLAWS = (
          lambda u: u.sets("start", 0) or "end" in u.attributes, (repairs.sliced_shape,)),
     Flaw(("GatherND",), REFUSED, "it takes no batch_dims", _nn("gather_nd", "index/gather_nd"),
          lambda u: u.sets("batch_dims", 0), _DECOMPOSED),
+    Flaw(("GatherElements",), UNCONFIRMED, "negative indices are switched on only for Gather",
+         _nn("gather_elements", "index/gather_elements"),
+         _counts_from_the_end, (repairs.counted_from_the_start,)),
+    Flaw(("OneHot",), CHANGED, "an index out of range wraps around", _math("onehot", "math/one_hot"),
+         lambda u: True, _DECOMPOSED),
+    Flaw(("EyeLike",), CHANGED, "without dtype its result is float32", _math("eyelike", "common/src"),
+         lambda u: "dtype" not in u.attributes and _is_not_float32(u)),
+    Flaw(("Unique",), CHANGED, "axis is never read, and the indices are all 0",
+         _nn("unique", "index/unique_with_counts_and_sorting"),
+         lambda u: "axis" in u.attributes or len(u.outputs) > 1, (repairs.impossible,)),
     Flaw(("ScatterND",), UNCONFIRMED, "of its two plugins, one never reads reduction", _nn("scatter_nd"),
          lambda u: u.sets("reduction", "none"), _DECOMPOSED),
     Flaw(("TopK",), UNCONFIRMED, "its indices are int32, and no cast is added", _nn("topk"),
-         lambda u: len(u.outputs) > 1 and any(reader != "Cast" for reader in u.readers), (repairs.top_k_with_cast,)),
+         lambda u: len(u.outputs) > 1 and any(reader != "Cast" for reader in u.readers), (repairs.indices_with_cast,)),
     Flaw(("ArgMax", "ArgMin"), REFUSED, "it takes no select_last_index", _math("argmax", "math/arg_max_v2"),
          lambda u: u.sets("select_last_index", 0), _DECOMPOSED),
+    Flaw(("ArgMin",), CHANGED, "before the 950 its result is int32", _math("argmin", "math/arg_min"),
+         lambda u: any(reader != "Cast" for reader in u.readers), (repairs.indices_with_cast,)),
 
     Flaw(("Softmax",), UNCONFIRMED, "before opset 13, flattening is left to a closed pass",
          _nn("softmax", "activation/softmax_v2"),
-         lambda u: u.opset < 13 and u.attributes.get("axis", 1) not in (-1, u.rank - 1)),
+         _is_flattened),
     Flaw(("LogSoftmax",), CHANGED, "before opset 13, the default axis is wrong and nothing is flattened",
          _nn("logsoftmax", "activation/log_softmax_v2"),
-         lambda u: u.opset < 13 and u.attributes.get("axis", 1) not in (-1, u.rank - 1)),
+         _is_flattened),
+    Flaw(("Hardmax",), CHANGED, "before opset 13, the default axis is wrong and nothing is flattened", _nn("hardmax"),
+         _is_flattened),
+    Flaw(("IsInf",), REFUSED, "it detects only both signs together", _math("isinf", "math/is_inf"),
+         lambda u: u.sets("detect_negative", 1) or u.sets("detect_positive", 1), _DECOMPOSED),
     Flaw(("Clip",), REFUSED, "from opset 11 it needs a bound", _math("clip", "conversion/clip_by_value"),
          lambda u: u.opset >= 11 and not any(u.inputs[1:]), (repairs.left_out,)),
     Flaw(("Clip",), CHANGED, "before opset 11 its result is float32", _math("clip", "conversion/clip_by_value"),
-         lambda u: u.opset < 11 and (x := u.input(0)) and x.dtype is not None and x.dtype != "float32"),
+         lambda u: u.opset < 11 and _is_not_float32(u)),
     Flaw(("Selu",), REFUSED, "it takes no other alpha or gamma", _nn("selu", "activation/selu"),
          lambda u: not _has_usual_selu(u), (repairs.scaled_elu,)),
     Flaw(("Gemm",), CHANGED, "alpha is dropped if there is no C", _nn("gemm"),

@@ -13,6 +13,7 @@ from onnx2cann.compiler.atc.builder import OnnxBuilder
 from onnx2cann.compiler.atc.use import Use
 from onnx2cann.lowering.ir.dtypes import F32, I64
 from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.sizes import static
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.rules.convolution import read_layer
 from onnx2cann.lowering.rules.pooling_windows import read_windows
@@ -39,7 +40,7 @@ def _by_its_rule(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
 decomposed = Repair("simpler operators", _by_its_rule)
 gathered_windows = Repair("a Gather of the windows and reductions, which is slower than a pool", _by_its_rule)
 gathered_samples = Repair("a Gather along each axis, which is slower than a Resize", _by_its_rule)
-scattered = Repair("a ScatterElements into zeros", _by_its_rule)
+scattered = Repair("a ScatterElements into zeros of a constant shape", _by_its_rule)
 unrolled = Repair("matrix products for each step, which are slower than one operator", _by_its_rule)
 
 
@@ -47,6 +48,11 @@ def _with(b: OnnxBuilder, use: Use, inputs: Inputs, **changes: Any) -> Sequence[
     """Returns the results of the same operator with other attributes. None removes one."""
     attributes = {name: value for name, value in {**use.attributes, **changes}.items() if value is not None}
     return b.lower_all(use.op, inputs, attributes, len(use.outputs))
+
+
+@repair("nothing: it refuses the model")
+def impossible(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
+    raise Decline("no other operators are known to give the same")
 
 
 @repair("explicit pads")
@@ -66,8 +72,18 @@ def convolution_with_pads(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
 def pool_with_pads(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
     given = use.attributes
     kernel, strides, dilations = (given.get(name, ()) for name in ("kernel_shape", "strides", "dilations"))
-    axes = read_windows(inputs[0], kernel, strides, dilations, (), given["auto_pad"], given.get("ceil_mode", 0))
-    return _with(b, use, inputs, auto_pad=None, pads=[*(w.before for w in axes), *(w.after for w in axes)])
+    axes = read_windows(inputs[0], kernel, strides, dilations, (), given["auto_pad"], 0)
+    pads = [*(w.before for w in axes), *(w.after for w in axes)]
+    return _with(b, use, inputs, auto_pad=None, ceil_mode=None, storage_order=None, pads=pads)
+
+
+@repair("a Pad that repeats the edges, and the pool")
+def edges_repeated(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
+    if use.sets("dilations", 1):
+        return _by_its_rule(b, use, inputs)
+    before, after = np.reshape(use.attributes["pads"], (2, -1))
+    padded = b.lower("Pad", inputs[0], [0, 0, *before, 0, 0, *after], mode="edge")
+    return _with(b, use, [padded], pads=None, auto_pad=None)
 
 
 @repair("the Resize that ATC reads with the same samples")
@@ -83,6 +99,8 @@ def confirmed_resize(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
 
 @repair("the same pool without it")
 def in_row_order(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
+    if use.attributes.get("auto_pad", "").startswith("SAME"):  # onnxruntime takes fewer of those in row order
+        return pool_with_pads.apply(b, use, inputs)
     return _with(b, use, inputs, storage_order=None)
 
 
@@ -112,10 +130,17 @@ def exact_division(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
     return b.as_it_is("Div", [b.lower("Sub", x, b.lower("Mod", x, divisor, fmod=1)), divisor], {}, 1)
 
 
-@repair("a TopK and a Cast of its indices")
-def top_k_with_cast(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
-    values, indices = b.as_it_is("TopK", inputs, use.attributes, 2)
-    return values, b.lower("CastLike", indices, indices)
+@repair("the same operator and a Cast of its indices")
+def indices_with_cast(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
+    *values, indices = b.as_it_is(use.op, inputs, use.attributes, len(use.outputs))
+    return *values, b.lower("CastLike", indices, indices)
+
+
+@repair("constant indices that count from the start")
+def counted_from_the_start(b: OnnxBuilder, use: Use, inputs: Inputs) -> Results:
+    x, indices = inputs
+    length = static(x.shape[use.attributes.get("axis", 0)])
+    return _with(b, use, [x, b.constant(indices.value % length, indices.dtype)])
 
 
 @repair("a Shape and a Slice")

@@ -1,6 +1,7 @@
 """Holds the rewritten model against the user's, before anything is written."""
 
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import onnx
@@ -41,16 +42,26 @@ def verify(model: ModelFile, options: Options, rewritten: Rewritten) -> str:
             oracle = Oracle(ModelFile(rewritten.proto, Path(folder, "model.onnx")), outputs)
         except OracleLacksOperator as lack:
             return f"not checked, since onnxruntime lacks a kernel for the new file: {lack.details[0]}"
+        except OracleFailure as failure:
+            raise _fault(f"onnxruntime refuses its rewriting of {model.label}", failure.details) from None
         for types in rewritten.input_types:
             feeds = random_sample([types]).feeds
             try:
                 want = reference.run(feeds)
-            except OracleLacksOperator:
-                own = Options(input_shapes={n: x.shape for n, x in feeds.items()}, out_nodes=options.out_nodes)
-                want, original = Program(build(model, own)).run(feeds), "the original in our simulator"
             except OracleFailure as failure:
-                return f"not checked, since onnxruntime cannot run the original on random input: {failure.details[0]}"
-            error = max(error, _difference(model, feeds, oracle.run(feeds), want))
+                own = Options(input_shapes={n: x.shape for n, x in feeds.items()}, out_nodes=options.out_nodes)
+                try:
+                    want, got = Program(build(model, own)).run(feeds), oracle.run(feeds)
+                except Error:
+                    reason = failure.details[0]
+                    return f"not checked, since onnxruntime cannot run the original on random input: {reason}"
+                original = "the original in our simulator"
+            else:
+                try:
+                    got = oracle.run(feeds)
+                except OracleFailure as failure:
+                    raise _fault(f"onnxruntime cannot run its rewriting of {model.label}", failure.details) from None
+            error = max(error, _difference(model, feeds, got, want))
     return f"on random input, model.onnx in onnxruntime is within {error:.1g} of {original}"
 
 
@@ -66,6 +77,10 @@ def _difference(model: ModelFile, feeds: Arrays, got: Arrays, want: Arrays) -> f
     has_halves = any(type in _HALVES for type in types)
     verdict = judge_samples([measure("random input", run, None, decoding)], decoding, FLOAT16)
     if verdict.faults or not (decoding.tasks or has_halves):
-        cause = f"a fault in onnx2cann: its rewriting of {model.label} differs by {error:.2g}, so nothing is written"
-        raise Error(cause, "please report it; `onnx2cann emit` does not rewrite the model", verdict.faults)
+        raise _fault(f"its rewriting of {model.label} differs by {error:.2g}", verdict.faults)
     return error
+
+
+def _fault(cause: str, details: Sequence[str]) -> Error:
+    next_step = "please report it; `onnx2cann emit` does not rewrite the model"
+    return Error(f"a fault in onnx2cann: {cause}, so nothing is written", next_step, details)

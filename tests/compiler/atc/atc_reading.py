@@ -63,6 +63,8 @@ def is_refused(node, given, rank):
         "Transpose": "perm" not in given,
         "DepthToSpace": given.get("blocksize") == 1,
         "LRN": given.get("size", 1) % 2 == 0,
+        "IsInf": not (given.get("detect_negative", 1) and given.get("detect_positive", 1)),
+        "OneHot": True,  # it wraps indices around, which no attribute can mimic
         "Constant": "value" not in given,
     }
     return node.domain or node.op_type in NO_PLUGIN or refusals.get(node.op_type)
@@ -73,10 +75,12 @@ def attributes_as_read(node, given):
     read = {name: value for name, value in given.items() if name not in NEVER_READ.get(op, ())}
     if op.endswith("Pool") and read.get("auto_pad") == b"SAME_LOWER":
         read["auto_pad"] = b"SAME_UPPER"
-    if op == "AveragePool" and len(read["kernel_shape"]) == 3:
+    if op in ("AveragePool", "LpPool") and len(read["kernel_shape"]) == 3:
         read.pop("auto_pad", None)
     if op == "MaxPool" and len(read["kernel_shape"]) < 3:
         read.pop("dilations", None)
+    if op in ("MaxPool", "LpPool") and np.prod(read["kernel_shape"]) > 255:
+        read = {name: value for name, value in read.items() if name not in ("auto_pad", "ceil_mode")}
     if op == "Gemm" and not any(node.input[2:]):
         read.pop("alpha", None)
     if op == "Mod":

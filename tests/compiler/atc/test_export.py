@@ -62,8 +62,11 @@ def lists(count, low, high):
 PADDINGS = st.sampled_from(["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])
 
 
+WINDOWED = st.sampled_from(["MaxPool", "indices", "AveragePool", "LpPool", "Conv", "ConvTranspose"])
+
+
 @settings(max_examples=120)
-@given(st.data(), st.sampled_from(["MaxPool", "indices", "AveragePool", "Conv", "ConvTranspose"]), st.integers(1, 3))
+@given(st.data(), WINDOWED, st.integers(1, 3))
 def test_windows(data, op, axes):
     x, kernel = random_array((2, 2, *data.draw(lists(axes, 5, 8)))), data.draw(lists(axes, 2, 3))
     attributes = {"strides": data.draw(lists(axes, 1, 3)), "auto_pad": data.draw(PADDINGS)}
@@ -76,7 +79,8 @@ def test_windows(data, op, axes):
         inputs = [x, random_array((2, 2, *kernel)), random_array(2)]
         return assert_atc_reads_the_node(*node_model(op, inputs, (1, 2), **attributes))
     attributes |= {"kernel_shape": kernel, "ceil_mode": data.draw(st.integers(0, 1))}
-    attributes["count_include_pad" if op == "AveragePool" else "storage_order"] = data.draw(st.integers(0, 1))
+    if op != "LpPool":
+        attributes["count_include_pad" if op == "AveragePool" else "storage_order"] = data.draw(st.integers(0, 1))
     name, outputs = ("MaxPool", 2) if op == "indices" else (op, 1)
     assert_atc_reads_the_node(*node_model(name, [x], outputs=outputs, **attributes))
 
@@ -140,6 +144,17 @@ NODES = {
         [X[0], random_array((1, 6, 5)), random_array((1, 6, 2))],
         {"hidden_size": 2, "linear_before_reset": 1},
     ),
+    "LpPool": ("LpPool", [X], {"kernel_shape": [2, 2], "auto_pad": "SAME_LOWER"}),
+    "MaxPool by columns": (
+        "MaxPool",
+        [X[..., :3]],
+        {"kernel_shape": [2, 2], "strides": [1, 3], "auto_pad": "SAME_UPPER", "storage_order": 1},
+    ),
+    "IsInf": ("IsInf", [np.float32([1, np.inf, -np.inf])], {"detect_negative": 0}),
+    "OneHot": ("OneHot", [np.array([0, -1, 4]), np.array(3), np.float32([2, 5])], {"constants": [1, 2]}),
+    "Hardmax 11": ("Hardmax", [X], {"opset": 11}),
+    "ScatterND by sums": ("ScatterND", [X, np.array([[1, 2], [-1, 2]]), X[0, :2]], {"reduction": "add"}),
+    "Col2Im": ("Col2Im", [X[:, :, 0, :4], np.array([3, 3]), np.array([2, 2])], {"constants": [1, 2]}),
     "RNN": ("RNN", [X[0], random_array((1, 2, 5)), random_array((1, 2, 2))], {"hidden_size": 2}),
     "DeformConv": ("DeformConv", [X, random_array((3, 4, 2, 2)), random_array((2, 8, 2, 4))], {"constants": [1]}),
 }
@@ -149,6 +164,34 @@ NODES = {
 def test_each_form_that_atc_loses(name):
     op, inputs, attributes = NODES[name]
     assert_atc_reads_it(*node_model(op, inputs, **attributes))
+
+
+def test_a_large_pool_is_not_left_to_atcs_padding():
+    model, feeds = node_model("MaxPool", [random_array((1, 1, 17, 17)) - 1e6], kernel_shape=[16, 16], pads=[1, 2, 3, 0])
+    pool = assert_atc_reads_it(model, feeds).graph.node[-1]
+    assert pool.op_type == "MaxPool" and not any(onnx.helper.get_node_attr_value(pool, "pads"))
+
+
+def test_indices_are_int64_and_count_from_the_start():
+    written = assert_atc_reads_it(*node_model("ArgMin", [X], axis=1))
+    assert [node.op_type for node in written.graph.node] == ["ArgMin", "Cast"]
+    [indices] = assert_atc_reads_it(
+        *node_model("GatherElements", [X[0, 0, 0], np.array([-1, 2])], [1])
+    ).graph.initializer
+    assert onnx.numpy_helper.to_array(indices).tolist() == [4, 2]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "want"),
+    [
+        ("ScatterElements", [np.float32([3, 1]), np.array([0, 0]), np.float32([4, 8])], {"reduction": "mean"}, [5, 1]),
+        ("Gemm", [X[0], X[1, 0].T], {}, X[0] @ X[1, 0].T),
+    ],
+)
+def test_forms_newer_than_onnxruntime_are_held_against_the_simulator(cli, op, inputs, attributes, want):
+    model, feeds = node_model(op, inputs, opset=onnx.defs.onnx_opset_version(), **attributes)
+    assert_atc_reads_it(model, feeds, want={"y0": np.float32(want)})
+    assert "our simulator" in onnx2cann.export(model, "out").notes[-1]
 
 
 def test_a_node_that_needs_no_change_keeps_its_form_and_name():
