@@ -70,7 +70,7 @@ def convolution(job: Job, op: Convolution) -> bool:
         bias = job.derived(op.bias, np.empty(op.bias.static_shape, F32), partial(_fill_bias, job, op))
         window = replace(window, bias=bias)
     if _suits_winograd(op, window):
-        _add_winograd(job, window)
+        _add_winograd(job, window, op.weight)
         return True
     return _add(job, window, C.DIRECT)
 
@@ -101,10 +101,7 @@ def _suits_winograd(op: Convolution, window: _Window) -> bool:
     if op.transposed or op.weight.static_shape[2:] != (3, 3) or op.stride != (1, 1) or op.dilation != (1, 1):
         return False
     tiles = prod(ceil_div(length, geometry.WINOGRAD_OUTPUTS) for length in op.out.static_shape[2:])
-    if min(window.channels, window.filters) < _WINOGRAD_CHANNELS or tiles < _WINOGRAD_TILES:
-        return False
-    weight = op.weight.value
-    return weight is not None and not _has_outlying_weight(weight)
+    return min(window.channels, window.filters) >= _WINOGRAD_CHANNELS and tiles >= _WINOGRAD_TILES
 
 
 def _has_outlying_weight(weight: Array) -> bool:
@@ -200,18 +197,20 @@ def _add(job: Job, window: _Window, method: int) -> bool:
     return True
 
 
-def _add_winograd(job: Job, window: _Window) -> None:
+def _add_winograd(job: Job, window: _Window, weight: Tensor) -> None:
     """Winograd's transforms spread an infinity, a NaN or an outlier's error over a tile. Such a call is direct."""
     slices, rows, columns = window.axes
     tiled_axes = [slices, rows.in_winograd_tiles(dense=False), columns.in_winograd_tiles(dense=True)]
     winograd = _prepare_launch(job, replace(window, axes=tiled_axes), C.WINOGRAD)
+    has_outlier = np.empty((), bool)
+    job.derived(weight, has_outlier, lambda target, data: target.fill(_has_outlying_weight(data)))
 
     @cache
     def direct() -> _Launch:
         return _prepare_launch(job, window, C.DIRECT)
 
     def convolve() -> None:
-        winograd.description.not_finite = False
+        winograd.description.not_finite = bool(has_outlier)  # which ends each task at once
         winograd.run()
         if winograd.description.not_finite:
             direct().run()

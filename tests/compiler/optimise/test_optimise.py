@@ -125,7 +125,8 @@ def test_several_shapes_share_one_file_and_its_weights(cli):
 def test_several_shapes_need_free_dimensions():
     with pytest.raises(onnx2cann.Error, match="free first dimension"):
         onnx2cann.compile(unet(16, 2), dynamic_batch_size=[1, 2])
-    with pytest.raises(onnx2cann.Error, match="--input-shape x:1,2,-1,-1"):
-        onnx2cann.compile(FREE, dynamic_image_size=[(4, 4)])
+    assert onnx2cann.compile(FREE, dynamic_image_size=[(4, 4)]).describe()["inputs"][0]["shape"] == [1, 2, 4, 4]
+    with pytest.raises(onnx2cann.Error, match="--input-shape x:-1,2,1,1"):
+        onnx2cann.compile(FREE, dynamic_batch_size=[1, 2])
     program = onnx2cann.compile(FREE, input_shapes={"x": (-1, 2, 4, 4)}, dynamic_batch_size=[1, 3])
     assert program.describe()["other_shapes"][0]["inputs"][0]["shape"] == [3, 2, 4, 4]

@@ -44,7 +44,7 @@ def run_kernel_tests(path):
     import tests.conftest  # noqa: F401 (it loads the seeded profile)
     from onnx2cann.compiler.run.native import library
 
-    sanitized = library.ffi.dlopen(path)
+    sanitized = library.ffi.dlopen(path, library.ffi.RTLD_NOW | library.ffi.RTLD_NODELETE)  # its threads outlive Python
     library._library = lambda: sanitized
     settings.register_profile("sanitized", settings.default, max_examples=EXAMPLES)
     settings.load_profile("sanitized")

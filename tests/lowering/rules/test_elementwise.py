@@ -291,7 +291,7 @@ def test_unary_operators_of_any_rank_on_any_chip(op, opset, soc, shape):
     [
         ("Relu", [np.ones([1] * 9, F32)], {}, "aclnnRelu takes rank 0 to 8"),
         ("Add", [np.ones(2, F32), np.ones(3, F32)], {}, "do not broadcast"),
-        ("PRelu", [X, np.ones(3, F32)], {}, "does not broadcast"),
+        ("PRelu", [X, np.ones(3, F32)], {}, "not with its channels"),
         ("Gelu", [X], {"approximate": "fast"}, "'fast'"),
         ("BitShift", [np.ones(2, U64)] * 2, {"direction": "UP"}, "'UP'"),
     ],
