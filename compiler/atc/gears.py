@@ -20,6 +20,7 @@ from onnx2cann.passes.write.names import UniqueNames
 def join_gears(label: str, models: Sequence[onnx.ModelProto]) -> int:
     """Changes the first model into the joined one. Returns how many constants are chosen by the shape."""
     graph, graphs = models[0].graph, [model.graph for model in models]
+    _expand_alike(graphs)
     weights = [{tensor.name: tensor for tensor in own.initializer} for own in graphs]
     chooser = _Chooser(graphs)
     for position in range(max(len(own.node) for own in graphs)):
@@ -44,6 +45,18 @@ def join_gears(label: str, models: Sequence[onnx.ModelProto]) -> int:
             if len({dim.dim_value for dim in dims}) > 1:
                 dims[0].dim_param = f"{infos[0].name}_{axis}"
     return chooser.chosen
+
+
+def _expand_alike(graphs: Sequence[onnx.GraphProto]) -> None:
+    """A repeated constant is written as an Expand, except where its length is 1. Then every gear stores it whole."""
+    shared = set.intersection(*({node.output[0] for node in own.node if node.op_type == "Expand"} for own in graphs))
+    for graph in graphs:
+        weights = {tensor.name: tensor for tensor in graph.initializer}
+        for node in list(graph.node):
+            if node.op_type == "Expand" and node.output[0] not in shared and weights.keys() >= set(node.input):
+                stored, shape = (numpy_helper.to_array(weights[name]) for name in node.input)
+                graph.initializer.append(numpy_helper.from_array(np.broadcast_to(stored, shape), node.output[0]))
+                graph.node.remove(node)
 
 
 def _form(node: onnx.NodeProto, weights: dict[str, onnx.TensorProto]) -> list[Any]:

@@ -249,6 +249,13 @@ def test_gears_share_one_file(cli, options, shapes, flag):
     assert f"--dynamic_{flag}" in Path("out/convert.sh").read_text()
 
 
+def test_gears_share_a_constant_that_is_repeated_for_each_of_the_batch():
+    model = parse_model("""g (float[N,1] x) => (y) {
+        s = Shape(x)  ones = ConstantOfShape<value = float[1] {1}>(s)  y = Concat<axis=1>(x, ones) }""")
+    for batch in 1, 3:
+        assert_atc_reads_it(model, {"x": random_array((batch, 1))}, dynamic_batch_size=[1, 3])
+
+
 def atc_arguments(folder):
     Path("bin").mkdir(exist_ok=True)
     Path("bin/atc").write_text('#!/bin/sh\nprintf "%s\\n" "$@" > arguments\n')
