@@ -1,17 +1,12 @@
 """Checks the kinds of the public functions' arguments, so that a slip gets a message instead of a traceback."""
 
 import os
-import reprlib
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from onnx2cann.errors import Error
-
-
-def refuse(name: str, value: object, wanted: str) -> NoReturn:
-    raise Error(f"{name} cannot be {reprlib.repr(value)}", f"give {wanted}")
+from onnx2cann.errors import refuse
 
 
 def as_path(name: str, value: object) -> Path:
@@ -45,3 +40,9 @@ def as_whole_numbers(name: str, value: object) -> tuple[int, ...]:
 
 def as_numbers(name: str, value: object) -> tuple[float, ...]:
     return tuple(map(float, as_items(name, value, Real, "numbers")))
+
+
+def as_number(name: str, value: object) -> float:
+    if not isinstance(value, Real):
+        refuse(name, value, "a number")
+    return float(value)

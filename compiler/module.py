@@ -13,6 +13,7 @@ from onnx2cann.lowering.routine import Call, Routine
 from onnx2cann.lowering.rules.catalogue import traits_of
 from onnx2cann.lowering.target.chips import Chip
 from onnx2cann.passes.graph import main_origin
+from onnx2cann.passes.pictures.pixel_input import PixelInput
 
 InputTypes = Sequence[Mapping[str, TensorType]]  # for each set of shapes
 
@@ -23,6 +24,7 @@ class Variant:
 
     routine: Routine
     plan: MemoryPlan
+    pixels: tuple[PixelInput, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

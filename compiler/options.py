@@ -1,20 +1,37 @@
 """What a model is compiled with."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
-from onnx2cann.compiler.arguments import as_names, as_whole_numbers, refuse
+from onnx2cann.compiler.arguments import as_names, as_number, as_numbers, as_path, as_whole_numbers
 from onnx2cann.compiler.keep_list import KeepList
-from onnx2cann.errors import Error, did_you_mean
+from onnx2cann.errors import Error, did_you_mean, refuse
 from onnx2cann.lowering.ir.sizes import UNBOUNDED
 from onnx2cann.lowering.rules.resize_strategies import STRATEGIES
 from onnx2cann.lowering.target.chips import DEFAULT_CHIP
 from onnx2cann.passes.graph import Value
+from onnx2cann.passes.pictures.aipp_file import read_aipp
+from onnx2cann.passes.pictures.camera import Camera
+from onnx2cann.passes.pictures.preprocessing import Preprocessing
 
 LEAST_MAX_DIM = 1024
+INNER_OPTIONS = ("preprocessing", "decoded_by_aipp")  # the fields that are no keywords
+CAMERA_OPTIONS = ("pixels", "frame", "frame_stride", "color_matrix", "aipp", *INNER_OPTIONS)
+
+
+def _as_switch(name: str, value: object) -> bool:
+    return bool(value)
+
+
+_PREPROCESSING_KEYWORDS: dict[str, Callable[[str, object], object]] = {
+    **dict.fromkeys(("letterbox", "bgr", "tile"), _as_switch),
+    **dict.fromkeys(("scale", "overlap"), as_number),
+    **dict.fromkeys(("mean", "std", "window", "spacing"), as_numbers),
+}
 
 
 def _as_rows(name: str, rows: object) -> list[tuple[int, ...]]:
@@ -38,6 +55,13 @@ class Options:
     resize_strategy: str = "auto"
     max_dim: int | None = None
     dynamic_dims: Sequence[Sequence[int]] = ()
+    pixels: str | None = None
+    frame: Sequence[int] = ()
+    frame_stride: Sequence[int] = ()
+    color_matrix: str | None = None
+    aipp: str | os.PathLike[str] | None = None
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    decoded_by_aipp: bool = False  # whether the graph is to take planes of RGB from the AIPP file that `export` writes
 
     def __post_init__(self) -> None:
         self.out_nodes = as_names("out_nodes", self.out_nodes)
@@ -50,14 +74,51 @@ class Options:
             raise Error(f"'{self.resize_strategy}' is not a resize strategy", f"choose from {', '.join(strategies)}")
         if self.max_dim is not None and not (isinstance(self.max_dim, Integral) and 0 < self.max_dim < UNBOUNDED):
             refuse("--max-dim", self.max_dim, "a positive whole number, such as 2048")
+        self._check_the_camera()
+
+    def _check_the_camera(self) -> None:
+        self.frame = as_whole_numbers("frame", self.frame)
+        self.frame_stride = as_whole_numbers("frame_stride", self.frame_stride)
+        self.pixels = self.pixels and str(self.pixels).lower()
+        self.color_matrix = self.color_matrix and str(self.color_matrix).lower()
+        self.aipp = self.aipp and str(as_path("aipp", self.aipp))
+        if len(self.frame) not in (0, 2):
+            refuse("--frame", self.frame, "a width and a height, as in 1920x1080")
+        if len(self.frame_stride) > 2:
+            refuse("--frame-stride", self.frame_stride, "the pixels in a stored row, and perhaps the rows: 1920x1088")
+        if (self.frame or self.frame_stride or self.color_matrix) and not (self.pixels or self.aipp):
+            raise Error("--frame, --frame-stride and --color-matrix describe a camera's bytes", "add --pixels")
+
+    def camera(self) -> Camera | None:
+        if not (self.pixels or self.aipp):
+            return None
+        size, stored = tuple(self.frame)[::-1], tuple(self.frame_stride)[::-1]
+        aipp = read_aipp(Path(self.aipp)) if self.aipp else None
+        return Camera(self.pixels, size, stored, self.color_matrix, self.preprocessing, aipp, self.decoded_by_aipp)
+
+    def require_use_for_preprocessing(self) -> None:
+        """For a command that reads no pictures, and would pass over their description."""
+        if self.preprocessing != Preprocessing() and not (self.pixels or self.aipp):
+            cause = (
+                "--preset, --scale, --mean, --std, --bgr and --letterbox become part of a program only with --pixels"
+            )
+            raise Error(cause, "add --pixels with the camera's format, or leave them out")
 
     @classmethod
     def named(cls, options: Mapping[str, Any]) -> "Options":
-        known = [field.name for field in fields(cls)]
+        """Takes the keywords of `compile`, among which are those that describe the preprocessing."""
+        own = [field.name for field in fields(cls) if field.name not in INNER_OPTIONS]
+        known = [*own, "preset", *_PREPROCESSING_KEYWORDS]
         for name in options:
             if name not in known:
                 raise Error(f"'{name}' is not an option", did_you_mean(name, known))
-        return cls(**options)
+        given = {
+            name: convert(name, options[name])
+            for name, convert in _PREPROCESSING_KEYWORDS.items()
+            if options.get(name) is not None
+        }
+        preprocessing = Preprocessing.of(options.get("preset"), **given)
+        return cls(**{name: options[name] for name in own if name in options}, preprocessing=preprocessing)
 
     def bound_for(self, inputs: Mapping[str, Value]) -> int:
         """The bound of a run-time length for which the graph gives none."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from onnx2cann.compiler.aipp_limits import require_within_limits
 from onnx2cann.compiler.keep_list import read_keep_list
 from onnx2cann.compiler.limits import require_sane_arena, require_sane_tensors
 from onnx2cann.compiler.module import Module, Variant
@@ -10,7 +11,7 @@ from onnx2cann.compiler.optimise import optimise
 from onnx2cann.compiler.optimise.cleanup import share_weights
 from onnx2cann.compiler.optimise.memory_plan import plan_memory
 from onnx2cann.compiler.options import Options
-from onnx2cann.errors import UnsupportedError
+from onnx2cann.errors import Error, UnsupportedError
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.evaluate import evaluate
 from onnx2cann.lowering.build.lower import lower_graph
@@ -48,19 +49,23 @@ def import_graphs(
     fixed = {name: Value.constant(name, data) for name, data in (constants or {}).items()}
     given = {} if options.input_shapes is None else options.input_shapes
     sets = shape_sets(model, given, options.dynamic_batch_size, options.dynamic_image_size, options.dynamic_dims)
-    graphs = []
+    camera, graphs = options.camera(), []
     for shapes in sets:
         inputs = bind_inputs(model, shapes, out_nodes) | fixed
         evaluate_node = partial(evaluate, max_dim=options.bound_for(inputs))
-        graphs.append(import_model(model, inputs, out_nodes, evaluate_node, traits_of, observe, rewrites))
+        graphs.append(import_model(model, inputs, out_nodes, evaluate_node, traits_of, observe, rewrites, camera))
         if not options.dynamic_batch_size and not options.dynamic_dims:
             graphs[-1].notes += batch_notes(model, given, inputs)
+    if camera and len({tuple(x.shape for x in graph.inputs.values()) for graph in graphs}) < len(graphs):
+        cause = "frames of one size cannot choose among the model's image sizes"
+        raise Error(cause, "compile for one of them with --input-shape, or leave the frame's size open")
     return graphs
 
 
 def lower_graphs(graphs: Sequence[Graph], options: Options, observe: Observer = unobserved) -> Module:
     chip = find_chip(options.soc)
     mode = _precision_mode(options.precision, chip)
+    require_within_limits(graphs[0].pixels, str(options.aipp), chip)
     keep_list = read_keep_list(options.keep_dtype)
     routines = []
     for imported in graphs:
@@ -75,7 +80,9 @@ def lower_graphs(graphs: Sequence[Graph], options: Options, observe: Observer = 
         require_sane_tensors(graphs[0].label, routine)
     if len(routines) > 1:
         share_weights(routines)
-    variants = tuple(Variant(routine, plan_memory(routine, chip)) for routine in routines)
+    variants = tuple(
+        Variant(routine, plan_memory(routine, chip), graph.pixels) for routine, graph in zip(routines, graphs)
+    )
     for variant in variants:
         require_sane_arena(graphs[0].label, variant)
     return Module(chip, mode, variants, graphs[0].node_types, graphs[0].notes)

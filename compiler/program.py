@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -86,6 +87,17 @@ def compile(
     resize_strategy: str = "auto",
     max_dim: int | None = None,
     dynamic_dims: Sequence[Sequence[int]] = (),
+    pixels: str | None = None,
+    frame: Sequence[int] = (),
+    frame_stride: Sequence[int] | int = (),
+    color_matrix: str | None = None,
+    aipp: str | os.PathLike[str] | None = None,
+    preset: str | None = None,
+    letterbox: bool | None = None,
+    scale: float | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    bgr: bool | None = None,
 ) -> Program:
     """Lowers an ONNX file or ModelProto to aclnn calls for the chip `soc`.
 
@@ -97,8 +109,21 @@ def compile(
     `resize_strategy` forces one way of lowering Resize, in place of the one with the lowest estimated time.
     `max_dim` bounds a length that depends on the data where the graph does not; by default it is twice the
     inputs' largest dimension, and at least 1024.
+
+    With `pixels`, such as "bgr" or "nv12", the program takes a camera's bytes and prepares them as `preset`,
+    `letterbox`, `scale`, `mean`, `std` and `bgr` say. `frame` is their (width, height) if that is not the model's, and
+    `frame_stride` the same with the padding. `aipp` is an AIPP file, whose arithmetic the program then follows.
     """
-    options = Options(
+    camera = {
+        "pixels": pixels,
+        "frame": frame,
+        "frame_stride": frame_stride,
+        "color_matrix": color_matrix,
+        "aipp": aipp,
+    }
+    pictures = {"preset": preset, "letterbox": letterbox, "scale": scale, "mean": mean, "std": std, "bgr": bgr}
+    options = replace(
+        Options.named(camera | pictures),
         soc=soc,
         precision=precision,
         input_shapes=input_shapes,
@@ -111,6 +136,7 @@ def compile(
         max_dim=max_dim,
         dynamic_dims=dynamic_dims,
     )
+    options.require_use_for_preprocessing()
     file = load_model(model)
     return Program(build(file, options), file.path.absolute() if file.path else file.proto, file.weight_files)
 

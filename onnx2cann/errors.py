@@ -3,10 +3,11 @@
 import difflib
 import os
 import re
+import reprlib
 import traceback
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 MOST_CAUSES_SHOWN = 5
 SEE_TRACEBACK = "set ONNX2CANN_TRACEBACK=1 to see the traceback"
@@ -116,3 +117,7 @@ class LoweringError(UnsupportedError):
         super().__init__(f"cannot lower {model} for {soc}: {count} it", details=details)
         self.args = (model, soc, tuple(blockers), unchecked)  # lets the error cross a process boundary
         self.blockers = tuple(blockers)
+
+
+def refuse(name: str, value: object, wanted: str) -> NoReturn:
+    raise Error(f"{name} cannot be {reprlib.repr(value)}", f"give {wanted}")

@@ -10,9 +10,10 @@ import numpy as np
 import numpy.typing as npt
 import onnx
 
+from onnx2cann.passes.arrays import Array as Array
+from onnx2cann.passes.arrays import StaticShape as StaticShape
+from onnx2cann.passes.pictures.pixel_input import PixelInput
 from onnx2cann.passes.traits import Traits
-
-Array = npt.NDArray[Any]
 
 
 class RunTimeSize(Protocol):
@@ -24,7 +25,6 @@ class RunTimeSize(Protocol):
 
 
 Shape = tuple[int | RunTimeSize, ...]
-StaticShape = tuple[int, ...]
 
 
 @dataclass(eq=False, slots=True)
@@ -129,6 +129,7 @@ class Graph:
     traits_of: Callable[[str], Traits]
     depth: int = 0  # how many If and Loop nodes it lies in
     notes: list[str] = field(default_factory=list)  # what was assumed of the model, for the user to know
+    pixels: tuple[PixelInput, ...] = ()  # the inputs that take a camera's bytes
 
     def copy(self) -> Graph:
         """Returns a graph whose nodes can be rewritten without changing this one. Constants are shared."""

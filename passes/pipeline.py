@@ -6,7 +6,9 @@ from typing import Any
 from onnx2cann.passes.fusions.fuse import fuse
 from onnx2cann.passes.fusions.rewrite import Rewrite
 from onnx2cann.passes.graph import Graph, Value
-from onnx2cann.passes.read.interface import select_outputs
+from onnx2cann.passes.pictures.camera import Camera
+from onnx2cann.passes.pixels.prepend import take_pixels
+from onnx2cann.passes.read.interface import declared_inputs, select_outputs
 from onnx2cann.passes.read.limits import require_few_nodes
 from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.parse import parse_model
@@ -30,6 +32,7 @@ def import_model(
     traits_of: Callable[[str], Traits],
     observe: Observer,
     rewrites: Sequence[Rewrite],
+    camera: Camera | None = None,
 ) -> Graph:
     require_few_nodes(model.label, model.proto)
     weights = model.weight_reader()
@@ -44,4 +47,7 @@ def import_model(
 
     graph = parse_model(model, weights, inputs, select_outputs(model, out_nodes), traits_of)
     observe("parse", graph, {})
+    if camera:
+        take_pixels(graph, camera, list(declared_inputs(model)))
+        observe("pixels", graph, {})
     return simplify(graph, observe)

@@ -18,7 +18,7 @@ from benchmarks.verdict.maps import Regressor
 from benchmarks.verdict.masks import Segmenter
 from benchmarks.verdict.text import Recogniser
 from benchmarks.verdict.trials import Subject, Trial, trials
-from onnx2cann.compiler.preprocessing import Preprocessing
+from onnx2cann.passes.pictures.preprocessing import Preprocessing
 from onnx2cann.passes.read.interface import declared_inputs
 from onnx2cann.passes.read.load import load_model
 

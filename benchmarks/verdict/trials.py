@@ -21,7 +21,7 @@ from onnx2cann.compiler.compare.score.verdict import judge_samples
 from onnx2cann.compiler.compare.settings import Settings
 from onnx2cann.compiler.data.sets import Entry
 from onnx2cann.compiler.options import Options
-from onnx2cann.compiler.preprocessing import Preprocessing
+from onnx2cann.passes.pictures.preprocessing import Preprocessing
 from onnx2cann.passes.read.load import load_model
 
 

@@ -15,6 +15,7 @@ from onnx2cann.errors import LoweringError, UnsupportedError
 from onnx2cann.lowering.ir.tensor import TensorType
 from onnx2cann.passes.fusions import unpooling
 from onnx2cann.passes.graph import Graph, stored_elements
+from onnx2cann.passes.pictures.pixel_input import PixelInput
 from onnx2cann.passes.pipeline import Observer, unobserved
 from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.write.external import ExternalWeights
@@ -34,6 +35,7 @@ class Rewritten:
     origins: dict[str, tuple[str, ...]]  # the user's nodes behind each of its nodes
     changes: Sequence[Change]
     notes: list[str]
+    pixels: list[tuple[PixelInput, ...]]  # for each set of shapes, the inputs whose frames it prepares
 
 
 def legal_graphs(model: ModelFile, options: Options, findings: Findings, observe: Observer = unobserved) -> list[Graph]:
@@ -65,4 +67,12 @@ def rewrite_model(model: ModelFile, options: Options) -> Rewritten:
         {name: TensorType(x.dtype, x.static_shape or ()) for name, x in graph.inputs.items() if x.dtype is not None}
         for graph in graphs
     ]
-    return Rewritten(protos[0], external, input_types, writers[0].origins, findings.changes, notes)
+    return Rewritten(
+        protos[0],
+        external,
+        input_types,
+        writers[0].origins,
+        findings.changes,
+        notes,
+        [graph.pixels for graph in graphs],
+    )

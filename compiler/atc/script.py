@@ -1,12 +1,15 @@
 """The shell script that converts the model, and says how to judge the result."""
 
+import re
 import shlex
 from collections.abc import Sequence
 
-from onnx2cann.compiler.data.images import spatial_axes
 from onnx2cann.compiler.module import InputTypes
 from onnx2cann.errors import Error, UnsupportedError, printable
 from onnx2cann.lowering.target.chips import SINCE_A2, Chip
+from onnx2cann.passes.pictures.axes import spatial_axes
+
+_AIS_BENCH = "python3 -m ais_bench --model model.om --input inputs --output results --outfmt NPY"
 
 
 def precision_flag(mode: str, chip: Chip) -> str:
@@ -22,6 +25,9 @@ def precision_flag(mode: str, chip: Chip) -> str:
 def shape_flags(input_types: InputTypes) -> list[str]:
     shapes = {name: [types[name].static_shape for types in input_types] for name in input_types[0]}
     free = [(name, axis) for name, own in shapes.items() for axis, n in enumerate(zip(*own)) if len(set(n)) > 1]
+    if len(names := {name for name, _ in free}) == 1 and len(shape := shapes[name := min(names)][0]) == 4:
+        image = [(name, axis) for axis in spatial_axes(shape)]
+        free = image if set(free) <= set(image) else free  # ATC's image gears give both sides, even if one is fixed
     if unspeakable := [name for name in shapes if ";" in name or not name.isprintable() or name != name.strip()]:
         if free:
             raise Error(f"ATC's --input_shape cannot name the input '{unspeakable[0]}'", "rename it in the export")
@@ -51,7 +57,7 @@ def convert_script(chip: Chip, flags: Sequence[str], own_arguments: Sequence[str
     next_steps = [
         "To judge model.om, save its inputs, run it on the board, and compare its outputs:",
         shlex.join(["onnx2cann", "run", *data, "--save-inputs", "inputs"]),
-        "python3 -m ais_bench --model model.om --input inputs --output results --outfmt NPY",
+        shlex.join([*_AIS_BENCH.split(), *_first_gear(flags)]),
         shlex.join(["onnx2cann", "compare", *data, "--against", "results"]),
     ]
     lines = [
@@ -65,6 +71,19 @@ def convert_script(chip: Chip, flags: Sequence[str], own_arguments: Sequence[str
         _continued(["printf '%s\\n'", *(shlex.quote(printable(step)) for step in next_steps)]),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _first_gear(flags: Sequence[str]) -> list[str]:
+    """Returns ais_bench's flag for the shape in which `run` saves pictures."""
+    values = dict(flag.split("=", 1) for flag in flags)
+    if batches := values.get("--dynamic_batch_size"):
+        return ["--dymBatch", batches.split(",")[0]]
+    if sizes := values.get("--dynamic_image_size"):
+        return ["--dymHW", sizes.split(";")[0]]
+    if gears := values.get("--dynamic_dims"):
+        lengths = iter(gears.split(";")[0].split(","))
+        return ["--dymDims", re.sub(r"(?<=[:,])-1(?=[,;]|$)", lambda _: next(lengths), values["--input_shape"])]
+    return []
 
 
 def _quoted_flag(flag: str) -> str:

@@ -17,7 +17,7 @@ from onnx2cann.compiler.compare.score.standard import FLOAT16, FLOAT32
 from onnx2cann.compiler.compare.score.verdict import judge_samples
 from onnx2cann.compiler.data.sample import random_sample
 from onnx2cann.compiler.files import writing
-from onnx2cann.compiler.options import Options
+from onnx2cann.compiler.options import CAMERA_OPTIONS, Options
 from onnx2cann.compiler.pipeline import build
 from onnx2cann.compiler.program import Program
 from onnx2cann.compiler.tasks.clues import Clues
@@ -25,7 +25,8 @@ from onnx2cann.compiler.tasks.recognise import recognise_tasks
 from onnx2cann.compiler.tasks.task import Thresholds
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.dtypes import widened
-from onnx2cann.passes.read.load import ModelFile
+from onnx2cann.passes.pictures.pixel_input import PixelInput
+from onnx2cann.passes.read.load import ModelFile, load_model
 
 _HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 
@@ -44,25 +45,41 @@ def verify(model: ModelFile, options: Options, rewritten: Rewritten) -> str:
             return f"not checked, since onnxruntime lacks a kernel for the new file: {lack.details[0]}"
         except OracleFailure as failure:
             raise _fault(f"onnxruntime refuses its rewriting of {model.label}", failure.details) from None
-        for types in rewritten.input_types:
+        for types, pixels in zip(rewritten.input_types, rewritten.pixels):
             feeds = random_sample([types]).feeds
+            fed, feeds = _through_the_preprocessing(feeds, options, pixels)
             try:
                 want = reference.run(feeds)
             except OracleFailure as failure:
                 own = Options(input_shapes={n: x.shape for n, x in feeds.items()}, out_nodes=options.out_nodes)
                 try:
-                    want, got = Program(build(model, own)).run(feeds), oracle.run(feeds)
+                    want, got = Program(build(model, own)).run(feeds), oracle.run(fed)
                 except Error:
                     reason = failure.details[0]
                     return f"not checked, since onnxruntime cannot run the original on random input: {reason}"
                 original = "the original in our simulator"
             else:
                 try:
-                    got = oracle.run(feeds)
+                    got = oracle.run(fed)
                 except OracleFailure as failure:
                     raise _fault(f"onnxruntime cannot run its rewriting of {model.label}", failure.details) from None
             error = max(error, _difference(model, feeds, got, want))
     return f"on random input, model.onnx in onnxruntime is within {error:.1g} of {original}"
+
+
+def _through_the_preprocessing(feeds: Arrays, options: Options, inputs: Sequence[PixelInput]) -> tuple[Arrays, Arrays]:
+    """Returns the feeds of the new model and of the original, for which our simulator prepares any frames."""
+    fed, own = dict(feeds), dict(feeds)
+    for pixels in inputs:
+        if options.decoded_by_aipp:
+            fed[pixels.name] = (feeds[pixels.name] * 255).round()
+        type = onnx.helper.np_dtype_to_tensor_dtype(pixels.dtype)
+        x, y = (onnx.helper.make_tensor_value_info(name, type, pixels.shape) for name in "xy")
+        graph = onnx.helper.make_graph([onnx.helper.make_node("Identity", ["x"], ["y"])], "pixels", [x], [y])
+        camera = {name: getattr(options, name) for name in CAMERA_OPTIONS}
+        program = Program(build(load_model(onnx.helper.make_model(graph)), Options(**camera)))
+        own[pixels.name] = program.run({"x": fed[pixels.name]})["y"]
+    return fed, own
 
 
 def _difference(model: ModelFile, feeds: Arrays, got: Arrays, want: Arrays) -> float:

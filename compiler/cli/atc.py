@@ -1,5 +1,6 @@
 """The answers of `check --for atc` and `export`, for the terminal."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,7 @@ def show_export(result: Export, folder: Path) -> None:
         _show(_nodes(rows), f"in ATC, {rows[0]['reason']}", fate)
     print()
     print(*(printable(f"note: {note}") for note in result.notes), _PROMISE, sep="\n")
-    print(printable(f"Next, where the CANN toolkit is installed: sh {folder / SCRIPT_FILE}"))
+    print(printable(f"Next, where the CANN toolkit is installed: sh {shlex.quote(str(folder / SCRIPT_FILE))}"))
 
 
 def _grouped(rows: Iterable[Row], *keys: str) -> list[list[Row]]:

@@ -30,7 +30,6 @@ ANSWERS = {
     "input_format": "the model's own layout is used; leave it out",
     "input_fp16_nodes": _SAME_TYPES,
     "input_shape_range": "list the shapes with --dynamic-dims, --dynamic-batch-size or --dynamic-image-size",
-    "insert_op_conf": "prepare pictures with --preset, --scale, --mean and --std",
     "is_input_adjust_hw_layout": _SAME_TYPES,
     "is_output_adjust_hw_layout": _SAME_TYPES,
     "is_weight_clip": "weights are always clipped to float16's range, as by ATC's default; leave it out",

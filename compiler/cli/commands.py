@@ -11,7 +11,7 @@ import typer
 from typer import Argument, Option
 
 import onnx2cann
-from onnx2cann.compiler.cli.flags import CompileFlags, JudgingFlags, PictureFlags, warn, with_flag_groups
+from onnx2cann.compiler.cli.flags import CompileFlags, JudgingFlags, SampleFlags, warn, with_flag_groups
 from onnx2cann.errors import Error, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -97,7 +97,7 @@ def compile(
 ) -> None:
     """Compile a model to a .cann file."""
     from onnx2cann.compiler.store.write import write_module
-    from onnx2cann.compiler.view.text import headline
+    from onnx2cann.compiler.view.text import frame_lines, headline
     from onnx2cann.passes.read.load import load_model
 
     module = flags.compile(load_model(model))
@@ -105,7 +105,7 @@ def compile(
     write_module(module, output)
     if output.suffix.lower() == ".om":
         warn(f"{output} is a .cann file, which no Ascend runtime loads; only ATC writes a .om, as `export` prepares")
-    print(f"{printable(str(output))}: {headline(module)}")
+    print(f"{printable(str(output))}: {headline(module)}", *frame_lines(module.variants[0].pixels), sep="\n")
 
 
 @command
@@ -159,8 +159,7 @@ def inspect(
 @command
 def run(
     model: ModelOrProgram,
-    flags: CompileFlags,
-    pictures: PictureFlags,
+    flags: SampleFlags,
     inputs: Inputs = None,
     output: Annotated[Path | None, Option("--output", "-o", help="A folder for the outputs, as .npy files.")] = None,
     save_inputs: Annotated[Path | None, Option(metavar="DIR", help="Save the inputs as .npy, for a board.")] = None,
@@ -171,14 +170,13 @@ def run(
     """Run a model's aclnn calls."""
     from onnx2cann.compiler.cli.running import run_files
 
-    run_files(flags.open(model), inputs or [], pictures.preprocessing(), device, output, save_inputs)
+    run_files(flags.open(model), inputs or [], flags.preprocessing(), device, output, save_inputs)
 
 
 @command
 def compare(
     model: ModelOrProgram,
-    flags: CompileFlags,
-    pictures: PictureFlags,
+    flags: SampleFlags,
     judging: JudgingFlags,
     against: Annotated[Path | None, Option(metavar="DIR", help="Judge a board's outputs or dump instead.")] = None,
     require_conclusive: Annotated[
@@ -195,7 +193,7 @@ def compare(
     from onnx2cann.compiler.compare.report import Report, write_coco_results
     from onnx2cann.compiler.files import write_text
 
-    comparison = compare_files(make_runner(model, flags, pictures, judging, against, bool(save_boxes)), judging)
+    comparison = compare_files(make_runner(model, flags, judging, against, bool(save_boxes)), judging)
     report = Report(comparison, require_conclusive=require_conclusive, with_msprobe=bool(json_file or csv_file or page))
     if json_file:
         write_text(_safe_output(model, json_file), json.dumps(report.to_dict(), indent=1))
@@ -212,8 +210,7 @@ def compare(
 @command
 def tune(
     model: Model,
-    flags: CompileFlags,
-    pictures: PictureFlags,
+    flags: SampleFlags,
     judging: JudgingFlags,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The keep list.")] = Path("keep_dtype.txt"),
     time_limit: Annotated[float, Option(min=0, metavar="SECONDS", help="Then write the best list so far.")] = 150,
@@ -221,7 +218,7 @@ def tune(
     """Find layers to keep in float32 so that fp16, or --precision, passes."""
     from onnx2cann.compiler.cli.comparing import make_runner, run_tuning
 
-    runner = make_runner(model, replace(flags, precision=flags.precision or "fp16"), pictures, judging)
+    runner = make_runner(model, replace(flags, precision=flags.precision or "fp16"), judging)
     raise typer.Exit(0 if run_tuning(runner, judging, time_limit, _safe_output(model, output)) else 1)
 
 
@@ -233,11 +230,11 @@ def emit(
 ) -> None:
     """Write a CMake project that runs the model with CANN."""
     from onnx2cann.compiler.emit.write import emit_project
-    from onnx2cann.compiler.view.text import headline
+    from onnx2cann.compiler.view.text import frame_lines, headline
 
     module = flags.open(model)
     names = emit_project(module, output)
-    print(headline(module))
+    print(headline(module), *frame_lines(module.variants[0].pixels), sep="\n")
     print(f"{printable(str(output))}: {', '.join(names)}")
     print("On the board, in that folder: cmake -S . -B build && cmake --build build && build/runner --help")
 

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from onnx2cann.compiler.cli.flags import CompileFlags, JudgingFlags, PictureFlags, warn
+from onnx2cann.compiler.cli.flags import JudgingFlags, SampleFlags, warn
 from onnx2cann.compiler.cli.verdict import show_progress
 from onnx2cann.compiler.cli.workers import worker_processes
 from onnx2cann.compiler.compare.cases import Cases, list_cases
@@ -26,16 +26,14 @@ _NODES_SHOWN = 12
 
 def make_runner(
     path: Path,
-    flags: CompileFlags,
-    pictures: PictureFlags,
+    flags: SampleFlags,
     judging: JudgingFlags,
     against: Path | None = None,
     keeps_boxes: bool = False,
 ) -> Runner:
     model = None if is_program_file(path) else load_model(path)
     settings = Settings(
-        options=flags.options(model) if model else Options(),
-        preprocessing=pictures.preprocessing(),
+        options=flags.options(model) if model else Options(preprocessing=flags.preprocessing()),
         task=judging.task,
         decoder=None if judging.decoder is None else UserFunction(judging.decoder),
         thresholds=Thresholds(judging.conf, judging.iou, judging.min_dice),

@@ -4,9 +4,9 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from typer import Option
 
@@ -16,7 +16,7 @@ from onnx2cann.errors import Error, printable
 if TYPE_CHECKING:
     from onnx2cann.compiler.module import Module
     from onnx2cann.compiler.options import Options
-    from onnx2cann.compiler.preprocessing import Preprocessing
+    from onnx2cann.passes.pictures.preprocessing import Preprocessing
     from onnx2cann.passes.read.load import ModelFile
 
 
@@ -57,8 +57,39 @@ def warn(text: str) -> None:
     print(f"warning: {printable(text)}", file=sys.stderr)
 
 
+def _numbers(text: str | None, flag: str) -> tuple[float, ...] | None:
+    return None if text is None else parse.numbers(text, flag)
+
+
 @dataclass(frozen=True)
-class CompileFlags:
+class PictureFlags:
+    """What the model wants done to a picture."""
+
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="Prepare pictures as ultralytics, yolox or imagenet does.")
+    ] = None
+    letterbox: Annotated[
+        bool | None, Option("--letterbox/--stretch", help="Keep a picture's proportions and pad it, or stretch it.")
+    ] = None
+    scale: Annotated[
+        str | None, Option(metavar="NUMBER", help="A pixel becomes (pixel * scale - mean) / std.  [default: 1/255]")
+    ] = None
+    mean: Annotated[str | None, Option(metavar="NUMBERS", help="One, or one for each channel.  [default: 0]")] = None
+    std: Annotated[str | None, Option(metavar="NUMBERS", help="One, or one for each channel.  [default: 1]")] = None
+    bgr: Annotated[bool | None, Option("--bgr/--rgb", help="The model's channel order.  [default: rgb]")] = None
+
+    def preprocessing(self) -> "Preprocessing":
+        from onnx2cann.passes.pictures.preprocessing import Preprocessing
+
+        scale, *extra = _numbers(self.scale or None, "--scale") or [None]
+        if extra:
+            raise Error(f"--scale: '{self.scale}' is more than one number", "use --std to scale each channel")
+        mean, std = _numbers(self.mean, "--mean"), _numbers(self.std, "--std")
+        return Preprocessing.of(self.preset, letterbox=self.letterbox, scale=scale, mean=mean, std=std, bgr=self.bgr)
+
+
+@dataclass(frozen=True)
+class CompileFlags(PictureFlags):
     soc: Annotated[
         str | None, Option("--soc", "--soc_version", metavar="NAME", help="The chip.  [default: Ascend910B4]")
     ] = None
@@ -89,6 +120,22 @@ class CompileFlags:
     max_dim: Annotated[
         int | None, _flag("max-dim", "N", "The bound of a length that depends on the data, if the model gives none.")
     ] = None
+    pixels: Annotated[
+        str | None, Option(metavar="FORMAT", help="Take a camera's bytes: rgb, bgr, gray, nv12 or nv21.")
+    ] = None
+    frame: Annotated[str | None, Option(metavar="WxH", help="The frames' size.  [default: the model's]")] = None
+    frame_stride: Annotated[
+        str | None, Option(metavar="W[xH]", help="The pixels in a stored row, and the stored rows, with their padding.")
+    ] = None
+    color_matrix: Annotated[
+        str | None, Option(metavar="NAME", help="For YUV: bt601, bt601-full, bt709 or bt709-full.  [default: bt601]")
+    ] = None
+    aipp: Annotated[
+        Path | None,
+        Option("--aipp", "--insert_op_conf", metavar="FILE", help="Prepare the bytes as this AIPP file does."),
+    ] = None
+
+    reads_pictures: ClassVar[bool] = False
 
     def options(self, model: "ModelFile") -> "Options":
         from onnx2cann.compiler.keep_list import read_keep_list
@@ -96,6 +143,12 @@ class CompileFlags:
         from onnx2cann.passes.read.interface import declared_inputs
 
         return Options(
+            preprocessing=self.preprocessing(),
+            pixels=self.pixels,
+            frame=parse.sizes(self.frame or "", "--frame"),
+            frame_stride=parse.sizes(self.frame_stride or "", "--frame-stride"),
+            color_matrix=self.color_matrix,
+            aipp=self.aipp,
             soc=self.soc or Options.soc,
             precision=self.precision or Options.precision,
             input_shapes=parse.input_shapes(self.input_shape or [], list(declared_inputs(model))),
@@ -114,7 +167,10 @@ class CompileFlags:
     def compile(self, model: "ModelFile") -> "Module":
         from onnx2cann.compiler.pipeline import build
 
-        module = build(model, self.options(model))
+        options = self.options(model)
+        if not self.reads_pictures:
+            options.require_use_for_preprocessing()
+        module = build(model, options)
         for warning in module.warnings:
             warn(warning)
         return module
@@ -126,26 +182,19 @@ class CompileFlags:
 
         if not is_program_file(path):
             return self.compile(load_model(path))
-        given = [f"--{name.replace('_', '-')}" for name, value in vars(self).items() if value]
+        names = [field.name for field in fields(CompileFlags)]
+        if self.reads_pictures:
+            names = names[len(fields(PictureFlags)) :]
+        given = [f"--{name.replace('_', '-')}" for name in names if getattr(self, name)]
         if given:
             raise Error(f"{path} is compiled already, so {given[0]} cannot change it", "pass the ONNX file instead")
         return read_module(path)
 
 
 @dataclass(frozen=True)
-class PictureFlags:
-    preset: Annotated[
-        str | None, Option(metavar="NAME", help="Prepare pictures as ultralytics, yolox or imagenet does.")
-    ] = None
-    letterbox: Annotated[
-        bool | None, Option("--letterbox/--stretch", help="Keep a picture's proportions and pad it, or stretch it.")
-    ] = None
-    scale: Annotated[
-        str | None, Option(metavar="NUMBER", help="A pixel becomes (pixel * scale - mean) / std.  [default: 1/255]")
-    ] = None
-    mean: Annotated[str | None, Option(metavar="NUMBERS", help="One, or one for each channel.  [default: 0]")] = None
-    std: Annotated[str | None, Option(metavar="NUMBERS", help="One, or one for each channel.  [default: 1]")] = None
-    bgr: Annotated[bool | None, Option("--bgr/--rgb", help="The model's channel order.  [default: rgb]")] = None
+class SampleFlags(CompileFlags):
+    """For the commands that read pictures and volumes."""
+
     window: Annotated[
         str | None, Option(metavar="LOW,HIGH", help="Clip raw intensities to this range, and scale it to 0..1.")
     ] = None
@@ -153,26 +202,15 @@ class PictureFlags:
     tile: Annotated[bool, Option("--tile", help="Slide the input over a picture, as over a volume.")] = False
     overlap: Annotated[float | None, Option(metavar="SHARE", help="Of the sliding windows.  [default: 0.25]")] = None
 
+    reads_pictures: ClassVar[bool] = True
+
     def preprocessing(self) -> "Preprocessing":
-        from onnx2cann.compiler.preprocessing import Preprocessing
-
-        def numbers(text: str | None, flag: str) -> tuple[float, ...] | None:
-            return None if text is None else parse.numbers(text, flag)
-
-        scale, *extra = numbers(self.scale or None, "--scale") or [None]
-        if extra:
-            raise Error(f"--scale: '{self.scale}' is more than one number", "use --std to scale each channel")
-        return Preprocessing.of(
-            self.preset,
-            letterbox=self.letterbox,
-            scale=scale,
-            mean=numbers(self.mean, "--mean"),
-            std=numbers(self.std, "--std"),
-            bgr=self.bgr,
-            window=numbers(self.window, "--window"),
-            spacing=numbers(self.spacing, "--spacing"),
+        return replace(
+            super().preprocessing(),
+            window=_numbers(self.window, "--window") or (),
+            spacing=_numbers(self.spacing, "--spacing") or (),
             tile=self.tile,
-            overlap=self.overlap,
+            **({} if self.overlap is None else {"overlap": self.overlap}),  # type: ignore[arg-type]
         )
 
 

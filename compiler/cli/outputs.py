@@ -36,7 +36,7 @@ def show_outputs(rows: Iterable[Row]) -> None:
 def run_and_save(run: Callable[[Arrays], Arrays], sample: Sample, paths: Mapping[str, Path]) -> list[Row]:
     """Returns a row for each output. The masks of a volume are also saved as NIfTI, on the volume's own grid."""
     feeds, windows = sample.window().feeds, sample.windows
-    first = {name: _for_numpy(y) for name, y in run(feeds).items()}
+    first = {name: _for_numpy(y) for name, y in run(sample.window().program_feeds).items()}
     shapes, sweep = {name: y.shape for name, y in first.items()}, 0
     slabs: Iterable[Arrays] = [first]
     axes = dict.fromkeys(first, 0)
@@ -88,7 +88,7 @@ def save_inputs_to(folder: Path, sample: Sample) -> None:
     """Saves the inputs under the sample's own name, by which `compare --against` finds the board's outputs."""
     corners = dict.fromkeys([*sample.windows.corners, sample.windows.central]) if sample.windows else [None]
     for window in map(sample.window, corners):
-        for index, array in enumerate(window.feeds.values()):
+        for index, array in enumerate(window.program_feeds.values()):
             name = f"{window.stem}.npy" if index == 0 else f"{window.stem}.{index}.npy"
             with writing(folder / name) as file:
                 np.save(file, for_the_runner(array))

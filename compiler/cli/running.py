@@ -9,10 +9,10 @@ from onnx2cann.compiler.cli.verdict import show_progress
 from onnx2cann.compiler.data.sample import Sample, assign_files, read_sample
 from onnx2cann.compiler.data.sets import list_samples
 from onnx2cann.compiler.module import Module
-from onnx2cann.compiler.preprocessing import Preprocessing
 from onnx2cann.compiler.program import Program
 from onnx2cann.compiler.tasks.words import counted
 from onnx2cann.errors import Error, printable
+from onnx2cann.passes.pictures.preprocessing import Preprocessing
 
 
 def run_files(
@@ -26,6 +26,7 @@ def run_files(
     files, program = assign_files(module.input_types, arguments), Program(module)
     samples = list_samples(files, list(module.routine.inputs), excluded=folder)
     names = list(module.routine.outputs)
+    pixel_inputs = [pixels for variant in module.variants for pixels in variant.pixels]
     for note in samples.notes:
         warn(note)
 
@@ -37,12 +38,12 @@ def run_files(
 
     if not any(path.is_dir() for path in files.values()):
         [entry] = samples.entries
-        show_outputs(run(read_sample(module.input_types, entry, preprocessing), output_stems(names)))
+        show_outputs(run(read_sample(module.input_types, entry, preprocessing, pixel_inputs), output_stems(names)))
         return
     unreadable: list[Error] = []
     for entry in show_progress(samples.entries, samples.count):
         try:
-            sample = read_sample(module.input_types, entry, preprocessing)
+            sample = read_sample(module.input_types, entry, preprocessing, pixel_inputs)
         except Error as error:
             unreadable.append(error)
             continue

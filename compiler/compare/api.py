@@ -7,7 +7,7 @@ from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-from onnx2cann.compiler.arguments import as_numbers, as_path, refuse
+from onnx2cann.compiler.arguments import as_numbers, as_path
 from onnx2cann.compiler.compare.cases import list_cases
 from onnx2cann.compiler.compare.comparison import run_comparison
 from onnx2cann.compiler.compare.report import Report, write_coco_results
@@ -16,11 +16,10 @@ from onnx2cann.compiler.compare.settings import Settings
 from onnx2cann.compiler.compare.tune import search
 from onnx2cann.compiler.data.sets import Inputs
 from onnx2cann.compiler.options import Options
-from onnx2cann.compiler.preprocessing import Preprocessing
 from onnx2cann.compiler.program import Program, parts_of
 from onnx2cann.compiler.tasks.task import DEFAULT_CONFIDENCE, DEFAULT_NMS_IOU, Thresholds
 from onnx2cann.compiler.tasks.user_decoder import DecoderSource, UserFunction
-from onnx2cann.errors import Error
+from onnx2cann.errors import Error, refuse
 from onnx2cann.passes.read.load import ModelSource, load_model
 
 PathLike = str | os.PathLike[str]
@@ -66,7 +65,7 @@ def compare(
     limits = {"conf": conf, "iou": iou, "min_dice": min_dice, "tolerance": tolerance, "max_drop": max_drop}
     settings = replace(settings_from(options | pictures | judging | limits), keeps_boxes=save_boxes is not None)
     if isinstance(model, Program):
-        if settings.options != Options():
+        if settings.options != Options(preprocessing=settings.options.preprocessing):
             raise Error("the program is compiled already, so no option can change it", "pass the ONNX file instead")
         runner = runner_for_program(*parts_of(model), settings)
     else:
@@ -106,21 +105,12 @@ def settings_from(keywords: dict[str, Any]) -> Settings:
         return convert(name, value) if convert and value is not None else value
 
     # A keyword at its default cannot be told from one that is not given, so it leaves the preset's value.
-    mean, std = take("mean", as_numbers), take("std", as_numbers)
-    preprocessing = Preprocessing.of(
-        take("preset"),
-        letterbox=take("letterbox") or None,
-        scale=take("scale", _as_number),
-        mean=None if mean == (0,) else mean,
-        std=None if std == (1,) else std,
-        bgr=take("bgr") or None,
-        window=take("window", as_numbers),
-        spacing=take("spacing", as_numbers),
-        tile=take("tile"),
-        overlap=take("overlap", _as_number),
-    )
+    for name, default in {"mean": (0,), "std": (1,)}.items():
+        if name in rest and as_numbers(name, rest[name]) == default:
+            del rest[name]
+    for name in ("letterbox", "bgr"):
+        rest[name] = rest.get(name) or None
     return Settings(
-        preprocessing=preprocessing,
         task=take("task", default="auto"),
         decoder=take("decoder", lambda _, source: UserFunction(source)),
         thresholds=Thresholds(
@@ -133,9 +123,3 @@ def settings_from(keywords: dict[str, Any]) -> Settings:
         max_drop=take("max_drop"),
         options=Options.named(rest),
     )
-
-
-def _as_number(name: str, value: object) -> float:
-    if not isinstance(value, Real):
-        refuse(name, value, "a number")
-    return float(value)

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 
 from onnx2cann.compiler.compare.comparison import Comparison
-from onnx2cann.compiler.data.images import channel_axis
 from onnx2cann.compiler.data.sample import Sample
 from onnx2cann.compiler.view.pages import render
+from onnx2cann.passes.pictures.axes import channel_axis
 
 _PICTURE_WIDTH = 560
 _LOWEST_DECADE, _HIGHEST_DECADE = -8, 1

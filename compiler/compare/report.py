@@ -17,6 +17,7 @@ from onnx2cann.compiler.compare.page import render_page
 from onnx2cann.compiler.compare.run.oracle import ORACLE_VERSION
 from onnx2cann.compiler.files import write_text, writing
 from onnx2cann.compiler.keep_list import read_keep_list
+from onnx2cann.compiler.options import INNER_OPTIONS
 from onnx2cann.compiler.tasks.detection.labelled import MeanAveragePrecision
 from onnx2cann.compiler.tasks.words import counted
 from onnx2cann.errors import Error, printable
@@ -107,8 +108,8 @@ class Report:
         runner = self._comparison.runner
         settings = runner.settings
         return {
-            **vars(settings.options),
-            **asdict(settings.preprocessing),
+            **{key: item for key, item in vars(settings.options).items() if key not in INNER_OPTIONS},
+            **asdict(runner.preprocessing),
             **asdict(settings.thresholds),
             "soc": runner.chip.name,
             "precision": runner.precision,

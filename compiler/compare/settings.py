@@ -4,13 +4,11 @@ from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
 
-from onnx2cann.compiler.arguments import refuse
 from onnx2cann.compiler.options import Options
-from onnx2cann.compiler.preprocessing import Preprocessing
 from onnx2cann.compiler.tasks.recognise import require_known_task
 from onnx2cann.compiler.tasks.task import Thresholds
 from onnx2cann.compiler.tasks.user_decoder import UserFunction
-from onnx2cann.errors import Error
+from onnx2cann.errors import Error, refuse
 from onnx2cann.passes.read.load import ModelSource
 
 
@@ -19,7 +17,6 @@ class Settings:
     """As `onnx2cann.compare` describes them."""
 
     options: Options
-    preprocessing: Preprocessing = field(default_factory=Preprocessing)
     task: str = "auto"
     decoder: UserFunction | None = None
     thresholds: Thresholds = field(default_factory=Thresholds)

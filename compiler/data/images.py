@@ -6,37 +6,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from onnx2cann.compiler.placement import Placement
-from onnx2cann.compiler.preprocessing import LETTERBOX_GREY, Preprocessing
 from onnx2cann.errors import Error
-from onnx2cann.lowering.ir.sizes import StaticShape
 from onnx2cann.lowering.ir.tensor import Array, TensorType
+from onnx2cann.passes.pictures.axes import CHANNELS_FIRST, channel_axis, spatial_axes
+from onnx2cann.passes.pictures.placement import Placement
+from onnx2cann.passes.pictures.preprocessing import LETTERBOX_GREY, Preprocessing, default_scale
 
 IMAGE_SUFFIXES = (
     *(".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo"),
     *(".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp"),
 )
-_CHANNELS_FIRST, _CHANNELS_LAST = -3, -1  # the axis of the channels
-
-
-def channel_axis(shape: StaticShape) -> int | None:
-    """Returns the axis of the channels, -3 or -1, if the shape can hold a picture or a batch of them."""
-    if len(shape) not in (3, 4) or 0 in shape:
-        return None
-    for axis in (_CHANNELS_FIRST, _CHANNELS_LAST):
-        if shape[axis] in (1, 3):
-            return axis
-    return None
-
-
-def spatial_axes(shape: StaticShape) -> tuple[int, ...]:
-    """Returns the axes of a picture's height and width, or a volume's three, or none."""
-    if len(shape) == 5:
-        return 2, 3, 4
-    if (axis := channel_axis(shape)) is None:
-        return ()
-    height = len(shape) - (2 if axis == _CHANNELS_FIRST else 3)
-    return height, height + 1
 
 
 def open_picture(path: Path) -> Image.Image:
@@ -57,14 +36,14 @@ def read_picture(path: Path, type: TensorType, preprocessing: Preprocessing) -> 
     axis = channel_axis(shape)
     if axis is None:
         raise Error(f"{path} is a picture, which an input of {type} cannot take", "give a .npy file instead")
-    image = _from_0_to_255(path, open_picture(path), shape[axis] == 1, preprocessing)
+    image = from_0_to_255(path, open_picture(path), shape[axis] == 1, preprocessing)
     placement = preprocessing.placement((image.height, image.width), tuple(shape[i] for i in spatial_axes(shape)))
     return placed(image, placement, shape[axis], preprocessing.antialias), placement
 
 
 def placed(image: Image.Image, placement: Placement, channels: int, antialias: bool) -> Array:
     """Returns the picture resized, and padded or cropped, as the placement says."""
-    height, width = (round(length * scale) for length, scale in zip(placement.source, placement.scales))
+    height, width = placement.resized
     if antialias:
         resized = np.atleast_3d(np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)))
     else:
@@ -78,13 +57,12 @@ def placed(image: Image.Image, placement: Placement, channels: int, antialias: b
 
 def picture_to_input(pixels: Array, type: TensorType, preprocessing: Preprocessing) -> Array:
     """Normalises the pixels and lays them out as the input. A batch gets the same picture in each of its places."""
-    is_integer = type.dtype.kind in "iu"
     if preprocessing.bgr:
         pixels = pixels[..., ::-1]
-    x = preprocessing.normalised(pixels, default_scale=1 if is_integer else 1 / 255)
-    if channel_axis(type.static_shape) == _CHANNELS_FIRST:
+    x = preprocessing.normalised(pixels, default_scale(type.dtype))
+    if channel_axis(type.static_shape) == CHANNELS_FIRST:
         x = x.transpose(2, 0, 1)
-    if is_integer:
+    if type.dtype.kind in "iu":
         x = x.round()
     return np.broadcast_to(x, (*type.static_shape[:-3], *x.shape))
 
@@ -102,7 +80,7 @@ def _interpolated(pixels: Array, height: int, width: int) -> Array:
     return pixels.round() if are_bytes else pixels
 
 
-def _from_0_to_255(path: Path, image: Image.Image, grey: bool, preprocessing: Preprocessing) -> Image.Image:
+def from_0_to_255(path: Path, image: Image.Image, grey: bool, preprocessing: Preprocessing) -> Image.Image:
     is_deep = image.mode == "F" or image.mode.startswith("I")  # `convert` would clip these instead of scaling them
     if not is_deep and not preprocessing.window:
         with warnings.catch_warnings(action="ignore"):

@@ -2,37 +2,52 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from onnx2cann.compiler.arguments import as_path
 from onnx2cann.compiler.data.arrays import fitted, read_numpy, read_raw
-from onnx2cann.compiler.data.images import IMAGE_SUFFIXES, picture_to_input, read_picture, spatial_axes
+from onnx2cann.compiler.data.frames import (
+    RAW_FRAME_SUFFIXES,
+    decoded,
+    encoded,
+    model_input,
+    photo_in_frame,
+    read_raw_frames,
+)
+from onnx2cann.compiler.data.images import IMAGE_SUFFIXES, picture_to_input, read_picture
 from onnx2cann.compiler.data.sets import Entry
 from onnx2cann.compiler.data.volumes import is_volume, read_volume
 from onnx2cann.compiler.data.windows import Corner, Windows
 from onnx2cann.compiler.limits import require_bytes
 from onnx2cann.compiler.module import InputTypes
-from onnx2cann.compiler.placement import Placement
-from onnx2cann.compiler.preprocessing import Preprocessing
 from onnx2cann.compiler.run.feeds import converted
 from onnx2cann.errors import Error, did_you_mean
 from onnx2cann.lowering.ir.dtypes import FLOATS, U8
 from onnx2cann.lowering.ir.sizes import static
 from onnx2cann.lowering.ir.tensor import Array, TensorType
+from onnx2cann.passes.pictures.axes import spatial_axes
+from onnx2cann.passes.pictures.pixel_input import PixelInput
+from onnx2cann.passes.pictures.placement import Placement
+from onnx2cann.passes.pictures.preprocessing import Preprocessing
 
 
 @dataclass(frozen=True)
 class Sample:
     name: str
     stem: str  # of the files that hold its inputs and its outputs
-    feeds: dict[str, Array]
+    feeds: dict[str, Array]  # the model's own inputs
     picture: Array | None = None  # as the model sees it, before normalisation
     placement: Placement | None = None
     affine: Array | None = None  # of a volume
     windows: Windows | None = None  # if one input is too large to be fed at once
+    frames: dict[str, Array] = field(default_factory=dict)  # the bytes that the program takes in place of some feeds
+
+    @property
+    def program_feeds(self) -> dict[str, Array]:
+        return self.feeds | self.frames
 
     def window(self, corner: Corner | None = None) -> "Sample":
         """Returns what is fed at once: one window, by default the central one, or else the whole sample."""
@@ -67,8 +82,13 @@ def assign_files(input_types: InputTypes, arguments: Sequence[str]) -> dict[str,
     return files | dict(zip(free, unnamed))
 
 
-def read_sample(input_types: InputTypes, entry: Entry, preprocessing: Preprocessing) -> Sample:
-    """Reads the source of each input. A .npz file may also hold the inputs that the entry leaves out."""
+def read_sample(
+    input_types: InputTypes, entry: Entry, preprocessing: Preprocessing, pixel_inputs: Sequence[PixelInput] = ()
+) -> Sample:
+    """Reads the source of each input. A .npz file may also hold the inputs that the entry leaves out.
+
+    `pixel_inputs` are the inputs that take a camera's bytes, in all the sets of shapes.
+    """
     inputs = _first_types(input_types)
     types = {key: [shapes[key] for shapes in input_types] for key in inputs}
     sample = Sample(entry.name, entry.stem, {})
@@ -80,7 +100,16 @@ def read_sample(input_types: InputTypes, entry: Entry, preprocessing: Preprocess
             continue
         path = as_path(f"the input '{name}'", source)
         suffix = path.suffix.lower()
-        if suffix in IMAGE_SUFFIXES:
+        choices = [pixels for pixels in pixel_inputs if pixels.name == name]
+        if suffix in IMAGE_SUFFIXES and choices:
+            picture, placement = photo_in_frame(path, choices[0])
+            sample.frames[name] = np.broadcast_to(encoded(picture, choices[0].frame), choices[0].bytes_shape)
+            sample, arrays = _with_pictures(sample, choices[0], [picture], placement), {}
+        elif suffix in (".bin", *RAW_FRAME_SUFFIXES) and choices:
+            arrays = {name: read_raw_frames(path, choices)}
+        elif suffix in RAW_FRAME_SUFFIXES:
+            raise Error(f"{path} is a raw frame, and '{name}' takes {inputs[name]}", "add --pixels nv12, or nv21")
+        elif suffix in IMAGE_SUFFIXES:
             picture, placement = read_picture(path, inputs[name], preprocessing)
             arrays = {name: picture_to_input(picture, inputs[name], preprocessing)}
             sample = _placed(replace(sample, picture=picture), name, inputs[name], placement, preprocessing)
@@ -98,7 +127,28 @@ def read_sample(input_types: InputTypes, entry: Entry, preprocessing: Preprocess
             raise Error(f"{path} {_why_unreadable(path)}", "give a .npy, .npz or raw .bin file, or a picture")
         for key, array in arrays.items():
             sample.feeds[key] = converted(key, array, inputs[key].dtype, f" in {path}")
+    sample = with_frames_decoded(sample, pixel_inputs)
     return replace(sample, feeds={name: sample.feeds[name] for name in inputs if name in sample.feeds})
+
+
+def with_frames_decoded(sample: Sample, pixel_inputs: Sequence[PixelInput]) -> Sample:
+    """Moves the feeds that are a camera's bytes to `frames`, and gives the model its own inputs from them."""
+    for pixels in pixel_inputs:
+        content = sample.feeds.get(pixels.name)
+        if pixels.name not in sample.frames and content is not None and content.shape == pixels.bytes_shape:
+            sample.frames[pixels.name] = content
+            pictures = [decoded(one, pixels.frame) for one in content]
+            sample = _with_pictures(sample, pixels, pictures, Placement.unchanged(pixels.frame.size))
+    return sample
+
+
+def _with_pictures(sample: Sample, pixels: PixelInput, pictures: Sequence[Array], in_frame: Placement) -> Sample:
+    seen, inputs = zip(*(model_input(picture, pixels) for picture in pictures))
+    batch = np.broadcast_to(np.stack(inputs), (pixels.batch, *pixels.shape[-3:])).reshape(pixels.shape)
+    sample.feeds[pixels.name] = converted(pixels.name, batch, pixels.dtype)
+    if sample.placement:
+        return sample
+    return replace(sample, picture=seen[0], placement=in_frame.followed_by(pixels.placement))
 
 
 def _placed(sample: Sample, name: str, type: TensorType, placement: Placement, preprocessing: Preprocessing) -> Sample:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from onnx2cann.compiler.data.frames import RAW_FRAME_SUFFIXES
 from onnx2cann.compiler.data.images import IMAGE_SUFFIXES
 from onnx2cann.compiler.data.volumes import VOLUME_SUFFIXES
 from onnx2cann.errors import Error
@@ -18,7 +19,7 @@ Source = str | os.PathLike[str] | npt.ArrayLike  # a file, or the data itself
 Sources = Mapping[str, Source]  # one sample, by input name
 Inputs = Source | Sources | Iterable[Source | Sources]
 
-SUFFIXES = (".npy", ".npz", ".bin", *IMAGE_SUFFIXES, *VOLUME_SUFFIXES)
+SUFFIXES = (".npy", ".npz", ".bin", *RAW_FRAME_SUFFIXES, *IMAGE_SUFFIXES, *VOLUME_SUFFIXES)
 _ARRAYS = "the given arrays"
 
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from onnx2cann.compiler.files import writing
 from onnx2cann.compiler.limits import require_bytes
-from onnx2cann.compiler.placement import Placement
-from onnx2cann.compiler.preprocessing import Preprocessing
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.sizes import StaticShape
 from onnx2cann.lowering.ir.tensor import Array, TensorType
+from onnx2cann.passes.pictures.placement import Placement
+from onnx2cann.passes.pictures.preprocessing import Preprocessing
 
 VOLUME_SUFFIXES = (".nii", ".nii.gz")
 

@@ -16,6 +16,7 @@ from onnx2cann.lowering.ir.sizes import Symbol, always_equal, are_static
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.routine import Call, Routine
 from onnx2cann.lowering.target.chips import CHIPS
+from onnx2cann.passes.pictures.pixel_input import PixelInput
 
 _LINE_WIDTH = 120
 
@@ -84,6 +85,9 @@ class _Writer:
         yield f"    Variant variant{{{{}}, {{}}, add_calls{number}}};"
         yield from self._ports("inputs", variant.routine.inputs)
         yield from self._ports("outputs", variant.routine.outputs)
+        for pixels in variant.pixels:
+            index = list(variant.routine.inputs).index(pixels.name)
+            yield f"    variant.inputs[{index}].frame = O2cFrame{_frame(pixels)};"
         yield "    return variant;"
         yield "}"
 
@@ -121,7 +125,7 @@ class _Writer:
                 shape = "nullptr"
             dtype, npy_type = c_string(x.dtype.name), c_string(_npy_type(x.dtype))
             tensor = c_braces([c_string(name), dtype, npy_type, x.rank, shape, x.type.largest_nbytes])
-            yield f"    variant.{side}.push_back({c_braces([tensor, self._names[x.buffer]])});"
+            yield f"    variant.{side}.push_back({c_braces([tensor, self._names[x.buffer], '{}'])});"
 
     def _declaration(self, buffer: Buffer, region: str, start: int) -> str:
         words = "_".join(re.findall(r"[A-Za-z0-9]+", buffer.name))[-48:].strip("_")
@@ -178,6 +182,12 @@ class _Writer:
         if x.format != "ND":
             text += f".as(ACL_FORMAT_{x.format})"
         return text
+
+
+def _frame(pixels: PixelInput) -> str:
+    frame, (scales, offsets) = pixels.frame, pixels.scales_and_offsets
+    mapping = [c_number(float(number)) for number in (*scales[::-1], *offsets[::-1])]
+    return c_braces([c_string(frame.format), *frame.size[::-1], *frame.stored[::-1], *mapping])
 
 
 def _result_marks(call: Call, y: Tensor) -> str:

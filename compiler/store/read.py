@@ -11,6 +11,7 @@ from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
 from onnx2cann.compiler.optimise.verify_plan import verify_plan
 from onnx2cann.compiler.store import layout
+from onnx2cann.compiler.store.pixels import pixels_from_json
 from onnx2cann.compiler.store.sizes import SizeReader
 from onnx2cann.errors import Error
 from onnx2cann.lowering.declare.op import Op
@@ -116,7 +117,7 @@ def _variant(stored: Any, buffers: list[Buffer], chip: Chip) -> Variant:
     offsets = {buffers[_count(number)]: _count(offset) for number, offset in stored["offsets"]}
     plan = MemoryPlan(offsets, _count(stored["arena_bytes"]))
     verify_plan(routine, plan, chip)
-    return Variant(routine, plan)
+    return Variant(routine, plan, tuple(pixels_from_json(item, routine.inputs) for item in stored.get("pixels", ())))
 
 
 def _interface(variant: Variant) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import Any
 from onnx2cann.compiler.files import writing
 from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.store.layout import MAGIC, PREAMBLE, VERSION, argument_to_json, padding, weight_chunks
+from onnx2cann.compiler.store.pixels import pixels_to_json
 from onnx2cann.compiler.store.sizes import SizeWriter
 from onnx2cann.lowering.ir.tensor import Buffer, Tensor
 
@@ -60,6 +61,7 @@ def _variant(variant: Variant, buffer_numbers: dict[Buffer, int]) -> dict[str, A
 
     routine, plan = variant.routine, variant.plan
     return {
+        **({"pixels": list(map(pixels_to_json, variant.pixels))} if variant.pixels else {}),
         "sizes": sizes.table(),
         "inputs": by_name(routine.inputs),
         "outputs": by_name(routine.outputs),

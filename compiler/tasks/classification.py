@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onnx2cann.compiler.data.labels.truth import TrueClass, Truth
-from onnx2cann.compiler.placement import Placement
 from onnx2cann.compiler.tasks import scores
 from onnx2cann.compiler.tasks.clues import Arrays, Clues
 from onnx2cann.compiler.tasks.metric import Figures, Metric
 from onnx2cann.compiler.tasks.task import Decoder, Finding, Task
 from onnx2cann.compiler.tasks.words import counted, unseen_note
 from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.pictures.placement import Placement
 
 MOST_DRIFT = 0.1  # of any class's probability
 _TIE_SHARE = 0.05  # of the lead that the top class has over a typical one; it bounds a tie among faint logits

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from onnx2cann.caching import cached_property
-from onnx2cann.compiler.data.images import channel_axis
 from onnx2cann.lowering.ir.sizes import StaticShape
 from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.pictures.axes import channel_axis
 
 Arrays = Mapping[str, Array]
 

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from onnx2cann.compiler.data.labels.truth import Categories, Truth
-from onnx2cann.compiler.placement import Placement
 from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.pictures.placement import Placement
 
 Result = TypeVar("Result")  # what a task decodes for one image
 Grade = TypeVar("Grade")  # how one side's result compares with the labels; small, and able to cross to another process

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from onnx2cann.compiler.data.images import channel_axis
 from onnx2cann.compiler.tasks.clues import Arrays, Clues
 from onnx2cann.compiler.tasks.colours import DIFFERENCE
 from onnx2cann.compiler.tasks.masks.layouts import looks_like_a_mask
 from onnx2cann.compiler.tasks.task import Decoder, Finding, Task
 from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.pictures.axes import channel_axis
 
 LEAST_PSNR, LEAST_SSIM = 40.0, 0.98
 LEAST_PATCH_PSNR = 28.0  # of any window, so that a large picture cannot hide a local blemish

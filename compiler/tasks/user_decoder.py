@@ -9,11 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from onnx2cann.caching import cached_property
-from onnx2cann.compiler.arguments import refuse
 from onnx2cann.compiler.tasks.clues import Arrays, Clues
 from onnx2cann.compiler.tasks.recognise import task_classes
 from onnx2cann.compiler.tasks.task import AnyTask, Decoder, Thresholds
-from onnx2cann.errors import Error, did_you_mean
+from onnx2cann.errors import Error, did_you_mean, refuse
 from onnx2cann.lowering.ir.tensor import Array
 
 DecoderSource = str | os.PathLike[str] | Callable[..., Any]  # FILE.py:NAME, or the function

@@ -12,6 +12,7 @@ from onnx2cann.lowering.estimate.om import is_calibrated, om_seconds
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.routine import Call
 from onnx2cann.lowering.target.chips import Chip
+from onnx2cann.passes.pictures.pixel_input import PixelInput
 
 Json = dict[str, Any]
 
@@ -77,9 +78,23 @@ def _variant(variant: Variant, chip: Chip, level: str) -> Json:
             {"name": symbol.name, "low": symbol.low, "high": symbol.high, "formula": symbol.formula or None}
             for symbol in variant.routine.symbols()
         ],
+        "frames": list(map(_frame, variant.pixels)),
         "inputs": list(map(tensor, variant.routine.inputs.values())),
         "outputs": list(map(tensor, variant.routine.outputs.values())),
         "calls": [call_with_cost(call, cost) for call, cost in zip(variant.routine.calls, costs)],
+    }
+
+
+def _frame(pixels: PixelInput) -> Json:
+    """Each pair is x and then y. A coordinate of the model, less the offset and over the scale, is the frame's."""
+    scales, offsets = pixels.scales_and_offsets
+    return {
+        "input": pixels.name,
+        "pixels": pixels.frame.format,
+        "size": list(pixels.frame.size[::-1]),
+        "stride": list(pixels.frame.stored[::-1]),
+        "scale": list(scales[::-1]),
+        "offset": list(offsets[::-1]),
     }
 
 

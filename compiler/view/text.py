@@ -21,6 +21,8 @@ from onnx2cann.lowering.ir.sizes import UNBOUNDED, Shape, Symbol, always_equal, 
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.routine import Call, Routine
 from onnx2cann.lowering.target.chips import Chip
+from onnx2cann.passes.pictures import frame as frames
+from onnx2cann.passes.pictures.pixel_input import PixelInput
 
 NO_CALL = "needs no call: it is a view, was folded into a constant or a buffer, or is unused"
 
@@ -37,6 +39,18 @@ def headline(module: Module) -> str:
         f"{len(module.node_types)} ONNX nodes -> {len(module.routine.calls)} calls for {module.chip.name} "
         f"({module.precision}), arena {size_text(module.arena_bytes)}, weights {size_text(module.weight_bytes)}"
     )
+
+
+def frame_lines(inputs: Sequence[PixelInput]) -> Iterator[str]:
+    """Tells the application what to feed, and how to map boxes back."""
+    for pixels in inputs:
+        frame, (scales, offsets) = pixels.frame, pixels.scales_and_offsets
+        line = f"'{printable(pixels.name)}' takes {frame.format} frames of {frames.size_text(frame.size)}"
+        line += f", as uint8{list(pixels.bytes_shape)}"
+        if set(scales) != {1} or any(offsets):
+            formulas = [f"{axis} = ({axis}' - {o:g}) / {s:.6g}" for axis, s, o in zip("yx", scales, offsets)]
+            line += f"; the model's x', y' are the frame's {formulas[1]}, {formulas[0]}".replace("- -", "+ ")
+        yield line
 
 
 def host_summary(module: Module) -> str:
@@ -58,6 +72,7 @@ def summary(module: Module) -> Iterator[str]:
     costs = {call: estimate(call.op, module.chip) for call in module.routine.calls}
     total = sum(cost.seconds for cost in costs.values())
     yield headline(module)
+    yield from frame_lines(module.variants[0].pixels)
     yield f"estimated time {time_text(total)}: a roofline, not a measurement; aclnn chooses its own tiles on a device"
     yield om_text(module)
     if host := host_summary(module):

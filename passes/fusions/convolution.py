@@ -1,4 +1,4 @@
-"""Folds into a convolution the padding and scaling before it, and the scaling and shifting after it."""
+"""Folds into a convolution the padding, scaling and channel order before it, and the scaling and shifting after it."""
 
 from typing import Any, NamedTuple
 
@@ -36,6 +36,20 @@ def fold_pad_into_conv(rw: Rewriter, conv: Node) -> None:
     total = pads[:, 2:].ravel() + (conv.attributes.get("pads") or 0)
     attributes = conv.attributes | {"auto_pad": "NOTSET", "pads": tuple(total.tolist())}
     rw.replace(conv, "Conv", [pad.inputs[0], *conv.inputs[1:]], [pad], **attributes)
+
+
+@rewrites("Conv")
+def fold_channel_order_into_conv(rw: Rewriter, conv: Node) -> None:
+    """Conv(Gather(x, order, axis=1), w) -> Conv(x, w[:, argsort(order)]), if the Gather only reorders the channels."""
+    gather = rw.producer(conv.inputs[0], "Gather")
+    if gather is None or gather.attributes.get("axis") != 1 or conv.attributes.get("group", 1) != 1:
+        return
+    x, order, weight = gather.operands[0], gather.constant(1), conv.constant(1)
+    if order is None or weight is None or order.ndim != 1 or not x.has_shape_of(gather.outputs[0]):
+        return
+    if sorted(order.tolist()) == list(range(len(order))):
+        reordered = Value.constant(f"{conv.outputs[0].name}.weight", weight[:, np.argsort(order)])
+        rw.replace(conv, "Conv", [x, reordered, *conv.inputs[2:]], [gather], **conv.attributes)
 
 
 @rewrites("Conv", "ConvTranspose")

@@ -9,6 +9,7 @@ from onnx2cann.passes.graph import Graph
 
 CONVOLUTION_FOLDS = (
     convolution.fold_pad_into_conv,
+    convolution.fold_channel_order_into_conv,
     convolution.fold_input_scale_into_conv,
     convolution.fold_batch_norm_into_conv,
     convolution.fold_channel_constant_into_conv,

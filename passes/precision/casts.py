@@ -71,6 +71,9 @@ class _CastInserter:
                 copy.dtype = self._narrow
             outputs.append(copy)
         self.nodes.append(replace(node, inputs=inputs, outputs=outputs))
+        if reduced and node.op == "Cast" and node.operands[0].dtype == np.uint8 and _is_float32(node.outputs[0]):
+            outputs[0].dtype = self._narrow  # which holds every byte, so one cast does the work of two
+            self.nodes[-1].attributes = {"to": onnx.helper.np_dtype_to_tensor_dtype(self._narrow)}
         return self.nodes[-1]
 
     def value(self, value: Value, dtype: DType | None, reader: tuple[str, ...]) -> Value:

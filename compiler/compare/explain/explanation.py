@@ -5,7 +5,12 @@ from dataclasses import dataclass, field
 from onnx2cann.compiler.compare.comparison import Comparison
 from onnx2cann.compiler.compare.explain.layers import Layer, compare_layers, first_to_go_wrong
 from onnx2cann.compiler.compare.explain.om_layers import compare_om_layers, is_first_layer
-from onnx2cann.compiler.compare.explain.preprocessing import FROM_THE_FIRST_LAYER, suspect_preprocessing
+from onnx2cann.compiler.compare.explain.preprocessing import (
+    FROM_THE_FIRST_LAYER,
+    aipp_differences,
+    suspect_preprocessing,
+    suspect_the_frames,
+)
 from onnx2cann.compiler.compare.run.runner import Run, Runner
 from onnx2cann.compiler.compare.score.distance import overall_error
 from onnx2cann.compiler.tasks.words import counted, listed
@@ -29,14 +34,19 @@ def explain(comparison: Comparison, with_msprobe: bool) -> Explanation:
     runner, rounding, worst = comparison.runner, comparison.standard.rounding, comparison.worst_first[0]
     whole = runner.read(comparison.worst_entries[0])
     sample = whole.window(worst.outcome.worst_window)
-    layers = compare_layers(runner, sample.feeds, rounding, with_msprobe)
+    layers = compare_layers(runner, sample, rounding, with_msprobe)
     saturating, notes = _saturation(runner, layers)
+    notes += (aipp_notes := aipp_differences(runner))
     if not comparison.verdict.faults:
         return Explanation(layers, None, saturating, notes)
 
     run = runner.run(whole, worst.outcome.worst_window)
     if runner.board and not all(output.passed for output in comparison.verdict.outputs):
         notes += suspect_preprocessing(runner, run, layers, rounding)
+    elif runner.pixel_inputs:
+        frame_notes = [] if aipp_notes else suspect_the_frames(runner, whole, run)
+        if aipp_notes or frame_notes:  # no layer is to blame for what it is fed
+            return Explanation(layers, None, saturating, [*notes, *frame_notes])
     notes += _tie_notes(comparison, run)
     culprit = first_to_go_wrong(runner.model, layers, list(run.got), rounding)
     return Explanation(layers, culprit, saturating, notes)
@@ -78,7 +88,7 @@ def _saturation(runner: Runner, layers: list[Layer]) -> tuple[list[str], list[st
 
 
 def _tie_notes(comparison: Comparison, run: Run) -> list[str]:
-    borrowed = comparison.runner.run_borrowing(run.inputs, comparison.standard.rounding)
+    borrowed = comparison.runner.run_borrowing(run, comparison.standard.rounding)
     if borrowed is None:
         return []
     own, aided = (

@@ -9,6 +9,7 @@ from onnx2cann.compiler.compare.run.reference import Reference
 from onnx2cann.compiler.compare.run.runner import Arrays, Runner
 from onnx2cann.compiler.compare.run.tie_breaks import TieBreak, tensors_of
 from onnx2cann.compiler.compare.score.distance import relative_error
+from onnx2cann.compiler.data.sample import Sample
 from onnx2cann.compiler.run.feeds import match_feeds
 from onnx2cann.compiler.run.simulate.machine import Machine
 from onnx2cann.lowering.ir.dtypes import F16, FLOATS, saturated, short_name
@@ -29,7 +30,7 @@ class _Expected(NamedTuple):
     arrays: dict[str, Array]
 
 
-def compare_layers(runner: Runner, feeds: Arrays, margin: float, with_msprobe: bool) -> list[Layer]:
+def compare_layers(runner: Runner, sample: Sample, margin: float, with_msprobe: bool) -> list[Layer]:
     """Two machines run side by side. One runs unaided; in the other, each result is replaced by the oracle's.
 
     With a board's dump, the unaided machine takes the board's results, and a layer's own error is that between
@@ -38,13 +39,13 @@ def compare_layers(runner: Runner, feeds: Arrays, margin: float, with_msprobe: b
     module, board = runner.module, runner.board
     if module is None:
         return []
-    variant, feeds = match_feeds(module, feeds)
+    variant, feeds = match_feeds(module, sample.program_feeds)
     tie_breaks = runner.tie_breaks(feeds)
     unaided, aided = Machine(variant, module.chip), Machine(variant, module.chip)
     unaided.load(feeds)
     aided.load(feeds)
     aided_calls = aided.outer_calls()
-    stream = _expectations(runner.reference, variant.routine.calls, feeds, tie_breaks)
+    stream = _expectations(runner.reference, variant.routine.calls, sample.feeds, tie_breaks)
     layers = []
     for position, call in unaided.outer_calls():
         expected = next(item for item in stream if item.position == position)

@@ -1,16 +1,20 @@
-"""Tests whether a board that fails was simply fed other inputs than the oracle."""
+"""Tests whether a board or a program that fails was simply fed other inputs than the oracle."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from onnx2cann.compiler.compare.explain.layers import Layer
 from onnx2cann.compiler.compare.run.runner import Arrays, Run, Runner
 from onnx2cann.compiler.compare.score.distance import overall_error
-from onnx2cann.compiler.data.images import channel_axis
-from onnx2cann.compiler.preprocessing import IMAGENET_MEAN, IMAGENET_STD
+from onnx2cann.compiler.data.sample import Sample, with_frames_decoded
 from onnx2cann.lowering.ir.dtypes import widened
 from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.pictures.aipp import AFTER_AIPP_KEY
+from onnx2cann.passes.pictures.aipp_mistakes import differences
+from onnx2cann.passes.pictures.axes import channel_axis
+from onnx2cann.passes.pictures.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 
 _CLOSER = 4  # how many times nearer a changed input must bring the oracle to the board, to explain it
 _FAR = 0.1  # an overall error that local damage does not reach
@@ -34,16 +38,46 @@ def suspect_preprocessing(runner: Runner, run: Run, layers: Sequence[Layer], rou
     from_the_start = bool(layers) and layers[0]["error"] > rounding
     if (layers and not from_the_start) or any(y.shape != run.want[name].shape for name, y in run.got.items()):
         return []
-    distance = _distance(run.got, run.want)
     for mistake, feeds in _mistaken_feeds(run.inputs):
-        want = {name: widened(y) for name, y in runner.oracle_outputs(feeds).items()}
-        if _distance(run.got, want) * _CLOSER < distance:
+        if _explains(runner, run, feeds):
             return [f"suspect the preprocessing: the board's outputs are those of an input with {mistake}"]
     if from_the_start:
         return [FROM_THE_FIRST_LAYER]
-    if distance > _FAR and any(channel_axis(x.shape) for x in run.inputs.values()):
+    if _distance(run.got, run.want) > _FAR and any(channel_axis(x.shape) for x in run.inputs.values()):
         return [f"if the board prepared the pictures itself, suspect the preprocessing: {_CHECK}"]
     return []
+
+
+def aipp_differences(runner: Runner) -> list[str]:
+    # A model that `export` wrote may finish the preprocessing itself, and then wants plain RGB.
+    finishes = any(entry.key == AFTER_AIPP_KEY for entry in runner.model.proto.metadata_props)
+    wanted = Preprocessing(scale=1) if finishes else runner.preprocessing
+    inputs = (runner.compiled.variants[0] if runner.compiled else runner.graphs[0]).pixels
+    found = (cause for x in inputs if x.aipp for cause in differences(replace(x, preprocessing=wanted), x.aipp))
+    return [f"suspect the AIPP file: {cause}" for cause in dict.fromkeys(found)]
+
+
+def suspect_the_frames(runner: Runner, sample: Sample, run: Run) -> list[str]:
+    """For a program that takes a camera's bytes: is the loss in the bytes, or in what is done to them?"""
+    if any(y.shape != run.want[name].shape for name, y in run.got.items()):
+        return []
+    from_bytes = with_frames_decoded(Sample(sample.name, sample.stem, sample.program_feeds), runner.pixel_inputs)
+    if _explains(runner, run, from_bytes.feeds):
+        format = runner.pixel_inputs[0].frame.format
+        return [
+            f"the difference is in the {format} frames, which hold less colour than the photos: onnxruntime follows "
+            "the program on the same frames. --labels with --max-drop measures what that costs, and raw frames "
+            "as --input judge the program alone"
+        ]
+    for mistake, feeds in _mistaken_feeds(run.inputs):
+        if _explains(runner, run, feeds):
+            return [f"suspect the preprocessing: the program's outputs are those of an input with {mistake}"]
+    return []
+
+
+def _explains(runner: Runner, run: Run, feeds: Arrays) -> bool:
+    want = {name: widened(y) for name, y in runner.oracle_outputs(feeds).items()}
+    return _distance(run.got, want) * _CLOSER < _distance(run.got, run.want)
 
 
 def _distance(got: Arrays, want: Arrays) -> float:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, DType
 from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.messages import Field, message_class
 
 MAX_HEADER_BYTES = 2**20
 MAX_RANK = 16
@@ -22,20 +22,20 @@ _LENGTH_BYTES = 8
 # These are not aclDataType's numbers. 11 is bool, which may hold any byte.
 _DTYPES = {1: F32, 2: F16, 3: I8, 4: U8, 5: I16, 6: U16, 7: I32, 8: I64, 9: U32, 10: U64, 11: U8, 12: F64, 27: BF16}
 
-# The fields that we read, as (number, name, type, whether it repeats). Protobuf skips the others.
+# The fields that we read. Protobuf skips the others.
 _MESSAGES = {
-    "Shape": [(1, "lengths", "uint64", True)],
-    "Origin": [(1, "node", "string", False), (2, "index", "uint32", False), (4, "layout", "int32", False)],
-    "Input": [(5, "size", "uint64", False)],
+    "Shape": [Field(1, "lengths", "uint64", repeats=True)],
+    "Origin": [Field(1, "node", "string"), Field(2, "index", "uint32"), Field(4, "layout", "int32")],
+    "Input": [Field(5, "size", "uint64")],
     "Output": [
-        (1, "dtype", "int32", False),
-        (2, "layout", "int32", False),
-        (3, "shape", "Shape", False),
-        (4, "origin", "Origin", False),
-        (6, "size", "uint64", False),
-        (7, "original_shape", "Shape", False),
+        Field(1, "dtype", "int32"),
+        Field(2, "layout", "int32"),
+        Field(3, "shape", "Shape"),
+        Field(4, "origin", "Origin"),
+        Field(6, "size", "uint64"),
+        Field(7, "original_shape", "Shape"),
     ],
-    "Header": [(3, "outputs", "Output", True), (4, "inputs", "Input", True)],
+    "Header": [Field(3, "outputs", "Output", repeats=True), Field(4, "inputs", "Input", repeats=True)],
 }
 
 
@@ -106,17 +106,4 @@ def _unreadable(path: Path, reason: str) -> Error:
 
 @cache
 def _header_class() -> Any:
-    field_class = descriptor_pb2.FieldDescriptorProto
-    file = descriptor_pb2.FileDescriptorProto(name="dump", syntax="proto3")
-    for message_name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=message_name)
-        for number, name, type, repeats in fields:
-            field = message.field.add(name=name, number=number)
-            field.label = field_class.LABEL_REPEATED if repeats else field_class.LABEL_OPTIONAL
-            if type in _MESSAGES:
-                field.type, field.type_name = field_class.TYPE_MESSAGE, f".{type}"
-            else:
-                field.type = field_class.Type.Value(f"TYPE_{type.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Header"))
+    return message_class("Header", _MESSAGES, {}, "proto3")

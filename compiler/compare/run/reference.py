@@ -8,7 +8,7 @@ from onnx2cann.compiler.compare.run.reach import unknown_nodes
 from onnx2cann.compiler.compare.run.submodel import submodel
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
-from onnx2cann.passes.read.interface import declared_inputs
+from onnx2cann.passes.read.interface import DeclaredInput, declared_inputs
 from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.parse import names_behind
 
@@ -40,6 +40,9 @@ class Reference:
         if not (repairs := self._oracle.repairs):
             return []
         return [f"onnxruntime refuses {self.model.label} as it is, so it ran a copy {' and '.join(repairs)}"]
+
+    def declared_input(self, name: str) -> DeclaredInput:
+        return declared_inputs(self.model)[self._inputs[name]]
 
     def own_feeds(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         return {self._inputs[name]: x for name, x in feeds.items()}

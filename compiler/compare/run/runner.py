@@ -1,8 +1,8 @@
 """Gets both sides' outputs for a sample: the simulator's or a board's, and onnxruntime's."""
 
 import copy
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from operator import index
 
 import numpy as np
@@ -17,12 +17,12 @@ from onnx2cann.compiler.compare.run.reference import Reference
 from onnx2cann.compiler.compare.run.tail import Tail, tail_after
 from onnx2cann.compiler.compare.run.tie_breaks import BorrowedRun, TieBreak, find_tie_breaks, run_borrowing, tensors_of
 from onnx2cann.compiler.compare.settings import Settings
-from onnx2cann.compiler.data.sample import Sample, random_sample, read_sample
+from onnx2cann.compiler.data.sample import Sample, random_sample, read_sample, with_frames_decoded
 from onnx2cann.compiler.data.sets import Entry
 from onnx2cann.compiler.data.windows import Corner
 from onnx2cann.compiler.emit.runner_files import NO_INPUT_STEM
 from onnx2cann.compiler.limits import require_memory
-from onnx2cann.compiler.module import InputTypes, Module
+from onnx2cann.compiler.module import InputTypes, Module, Variant
 from onnx2cann.compiler.options import Options
 from onnx2cann.compiler.pipeline import import_graphs, lower_graphs
 from onnx2cann.compiler.run.feeds import fit_feeds, match_feeds
@@ -34,6 +34,8 @@ from onnx2cann.lowering.ir.tensor import Array, TensorType
 from onnx2cann.lowering.routine import Call
 from onnx2cann.lowering.target.chips import find_chip
 from onnx2cann.passes.graph import Graph, Value
+from onnx2cann.passes.pictures.axes import channel_axis
+from onnx2cann.passes.pictures.pixel_input import PixelInput, described
 from onnx2cann.passes.precision.modes import find_mode
 from onnx2cann.passes.read.load import ModelFile, ModelSource, load_model
 from onnx2cann.passes.read.parse import node_names
@@ -48,6 +50,7 @@ class Run:
     inputs: Arrays
     got: Arrays
     want: Arrays
+    frames: Arrays = field(default_factory=dict)  # the bytes that our side took in place of some inputs
 
 
 class Runner:
@@ -73,6 +76,11 @@ class Runner:
         self._can_run = not self.lacking or self._stop_where_the_oracle_does()
         self._tails: list[Tail | None] = []
 
+        variants: Sequence[Variant | Graph] = compiled.variants if compiled else self.graphs
+        own = [pixels for variant in variants for pixels in variant.pixels]
+        self.preprocessing = described(settings.options.preprocessing, own)
+        self.pixel_inputs = [self._for_the_oracle(pixels) for pixels in own]
+
     @cached_property
     def om_dump(self) -> OmDump | None:
         return OmDump(self.board.om_steps, self.model.proto.graph) if self.board and self.board.om_steps else None
@@ -87,15 +95,15 @@ class Runner:
     def read(self, entry: Entry | None) -> Sample:
         """Reads a sample, and checks it against the inputs. None stands for random data, or a board's zeros."""
         if entry is not None:
-            sample = read_sample(self.input_types, entry, self.settings.preprocessing)
-            fit_feeds(self.input_types, sample.window().feeds)
+            sample = read_sample(self.input_types, entry, self.preprocessing, self.pixel_inputs)
+            fit_feeds(self.input_types, sample.window().program_feeds)
             return sample
         if self.module:
             require_memory(self.module.variants[0])
         sample = random_sample(self.input_types)
         if self.board:
-            return Sample(NO_INPUT_STEM, NO_INPUT_STEM, {name: np.zeros_like(x) for name, x in sample.feeds.items()})
-        return sample
+            sample = Sample(NO_INPUT_STEM, NO_INPUT_STEM, {name: np.zeros_like(x) for name, x in sample.feeds.items()})
+        return with_frames_decoded(sample, self.pixel_inputs)
 
     def run(self, whole: Sample, corner: Corner | None = None) -> Run:
         """Of a sample that is too large, this runs one window: by default the central one."""
@@ -113,7 +121,7 @@ class Runner:
             got = self.om_dump.outputs(want)
         else:
             got = self._own_outputs(sample, want)
-        return Run(sample.feeds, _widened(got), _widened(want))
+        return Run(sample.feeds, _widened(got), _widened(want), sample.frames)
 
     def oracle_outputs(self, feeds: Arrays) -> Arrays:
         if not self._can_run:
@@ -143,14 +151,23 @@ class Runner:
         variant, _ = match_feeds(self.module, feeds)
         return find_tie_breaks(self.model, variant.routine)
 
-    def run_borrowing(self, feeds: Arrays, margin: float) -> BorrowedRun | None:
+    def run_borrowing(self, run: Run, margin: float) -> BorrowedRun | None:
         """Runs the simulator with the oracle's indices at near ties. Returns None if there are no such ties."""
+        feeds = run.inputs | run.frames
         if self.module is None or not (tie_breaks := self.tie_breaks(feeds)):
             return None
         variant, _ = match_feeds(self.module, feeds)
-        oracle = self.reference.tensors(tensors_of(tie_breaks.values()), feeds)
+        oracle = self.reference.tensors(tensors_of(tie_breaks.values()), run.inputs)
         borrowed = run_borrowing(variant, self.chip, feeds, tie_breaks, oracle, margin)
         return BorrowedRun(_widened(borrowed.outputs), borrowed.counts) if borrowed.counts else None
+
+    def _for_the_oracle(self, pixels: PixelInput) -> PixelInput:
+        """A reference may take another size than the model, such as one that `export` has made resize the frames."""
+        dtype, declared = self.reference.declared_input(pixels.name)
+        shape = pixels.shape
+        if declared and len(declared) == len(shape):
+            shape = tuple(theirs if isinstance(theirs, int) else ours for theirs, ours in zip(declared, shape))
+        return pixels.for_model(dtype, shape if channel_axis(shape) else pixels.shape, self.preprocessing)
 
     def _use(self, module: Module) -> None:
         self.module, self._simulator = module, Simulator(module)
@@ -171,14 +188,14 @@ class Runner:
 
     def _own_outputs(self, sample: Sample, want: Arrays) -> Arrays:
         if self.board and (self.board.has_outputs(sample.stem) or not self.board.has_dump):
-            shapes, _ = fit_feeds(self.input_types, sample.feeds)
+            shapes, _ = fit_feeds(self.input_types, sample.program_feeds)
             if self.compiled:
                 types = {name: y.type for name, y in self.compiled.variants[shapes].routine.outputs.items()}
             else:
                 types = _output_types(self.graphs[shapes], want)
             return self.board.outputs(sample.stem, types)
         assert self.module is not None and self._simulator is not None
-        variant, feeds = match_feeds(self.module, sample.feeds)
+        variant, feeds = match_feeds(self.module, sample.program_feeds)
         if self.board is None:
             return self._simulator.run(variant, feeds)
         machine = Machine(variant, self.chip)
@@ -190,7 +207,8 @@ class Runner:
 
 def runner_for_program(module: Module, source: ModelSource | None, settings: Settings) -> Runner:
     """A program that was loaded knows its model only by the names of its nodes."""
-    settings = replace(settings, options=Options(soc=module.chip.name, precision=module.precision))
+    options = Options(module.chip.name, module.precision, preprocessing=settings.options.preprocessing)
+    settings = replace(settings, options=options)
     if source is not None:
         return Runner(load_model(source), settings, module)
     if settings.reference is None:

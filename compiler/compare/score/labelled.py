@@ -10,11 +10,11 @@ import numpy as np
 from onnx2cann.compiler.compare.decode import Decoding
 from onnx2cann.compiler.compare.score.outcome import Sides
 from onnx2cann.compiler.data.labels.truth import Categories, Labels, Truth
-from onnx2cann.compiler.placement import Placement
 from onnx2cann.compiler.tasks.metric import AnyMetric, Figures, possible_numberings
 from onnx2cann.compiler.tasks.words import listed
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.pictures.placement import Placement
 
 RESAMPLINGS = 400
 _WRONG_FEED = (

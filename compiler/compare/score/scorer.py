@@ -16,10 +16,10 @@ from onnx2cann.compiler.compare.settings import Settings
 from onnx2cann.compiler.data.labels.truth import Truth
 from onnx2cann.compiler.data.sample import Sample
 from onnx2cann.compiler.data.sets import Entry
-from onnx2cann.compiler.placement import Placement
 from onnx2cann.compiler.store.read import module_from_bytes
 from onnx2cann.compiler.tasks.clues import Clues
 from onnx2cann.errors import Error
+from onnx2cann.passes.pictures.placement import Placement
 from onnx2cann.passes.read.load import ModelSource, load_model
 
 
@@ -77,7 +77,7 @@ class Scorer:
         return replace(outcome, grades=self.grader.grade(sides, truth, placement))
 
     def _ties_that_explain(self, run: Run) -> dict[str, int]:
-        borrowed = self.runner.run_borrowing(run.inputs, self.standard.rounding)
+        borrowed = self.runner.run_borrowing(run, self.standard.rounding)
         if borrowed is None:
             return {}
         error = max(channel_error(y, run.want[name]) for name, y in borrowed.outputs.items())

@@ -43,6 +43,8 @@ def _remote(scorer: Scorer) -> RemoteScorer:
         settings = replace(settings, reference=os.path.abspath(settings.reference))
     if settings.against:
         settings = replace(settings, against=settings.against.absolute())
+    if settings.options.aipp:
+        settings = replace(settings, options=replace(settings.options, aipp=os.path.abspath(settings.options.aipp)))
     model = runner.model.path.absolute() if runner.model.path else runner.model.proto
     compiled = module_to_bytes(runner.compiled) if runner.compiled else None
     return RemoteScorer(model, compiled, settings, scorer.decoding, scorer.standard, scorer.grader)

@@ -233,6 +233,7 @@ struct Calls : Formulas {
 struct Port {
     O2cTensor tensor;
     Buffer buffer;
+    O2cFrame frame;  // without `pixels` unless the port takes a camera's bytes
 };
 
 struct Variant {

@@ -189,6 +189,12 @@ const O2cTensor* o2c_input(size_t variant, size_t index) { return find_port(vari
 const O2cTensor* o2c_output(size_t variant, size_t index) { return find_port(variant, index, &Variant::outputs); }
 const char* o2c_last_error(void) { return last_error.c_str(); }
 
+const O2cFrame* o2c_frame(size_t variant, size_t input) {
+    if (!o2c_input(variant, input)) return nullptr;
+    const O2cFrame& frame = description().variants[variant].inputs[input].frame;
+    return frame.pixels ? &frame : nullptr;
+}
+
 int o2c_init(void) {
     return Outcome().attempt([] { check(aclInit(nullptr), "aclInit"); }).status();
 }

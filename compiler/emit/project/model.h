@@ -23,12 +23,22 @@ typedef struct O2cTensor {
     size_t bytes;
 } O2cTensor;
 
+/* The frames that an input takes, in a model that was compiled with --pixels or --aipp. A coordinate x of the
+   model, such as a box's corner, is (x - offset_x) / scale_x in the frame, and likewise y. */
+typedef struct O2cFrame {
+    const char* pixels; /* "bgr", "nv12" and so on */
+    int32_t width, height;
+    int32_t stored_width, stored_height; /* with the padding */
+    double scale_x, scale_y, offset_x, offset_y;
+} O2cFrame;
+
 /* A variant is one set of input shapes. Most models have only variant 0. These need no device. */
 size_t o2c_variant_count(void);
 size_t o2c_input_count(void);
 size_t o2c_output_count(void);
 const O2cTensor* o2c_input(size_t variant, size_t index); /* NULL if there is none */
 const O2cTensor* o2c_output(size_t variant, size_t index);
+const O2cFrame* o2c_frame(size_t variant, size_t input); /* NULL if that input takes no frames */
 
 /* A function that returns int gives 0 for success; otherwise CANN's status, or -1 for a failure of its own.
    o2c_last_error then says what failed, until this thread's next failure. */

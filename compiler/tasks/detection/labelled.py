@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from onnx2cann.compiler.data.labels.truth import TURNED_PHOTO, TrueBoxes, Truth
-from onnx2cann.compiler.placement import Placement
 from onnx2cann.compiler.tasks.detection.average_precision import Claims, average_precisions, claims
 from onnx2cann.compiler.tasks.detection.boxes import MOST_BOXES, Boxes, Proposals
 from onnx2cann.compiler.tasks.metric import Figures, Metric, mean_of_those_present
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.pictures.placement import Placement
 
 # As detectors are validated, whatever thresholds an application uses.
 LEAST_SCORE, NMS_IOU = 0.001, 0.7

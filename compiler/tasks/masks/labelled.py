@@ -7,12 +7,12 @@ import numpy as np
 
 from onnx2cann.compiler.data.labels.folders import UNLABELLED, read_mask
 from onnx2cann.compiler.data.labels.truth import TURNED_PHOTO, TrueMask, Truth
-from onnx2cann.compiler.placement import Placement
 from onnx2cann.compiler.tasks.masks.changes import count_labels
 from onnx2cann.compiler.tasks.masks.layouts import Masks
 from onnx2cann.compiler.tasks.metric import Figures, Metric, mean_of_those_present
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.pictures.placement import Placement
 
 
 class MaskGrade(NamedTuple):

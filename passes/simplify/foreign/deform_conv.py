@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnx2cann.passes.graph import Value
-from onnx2cann.passes.simplify.foreign.nodes import Nodes
+from onnx2cann.passes.simplify.nodes import Nodes
 
 PerAxis = int | Sequence[int]
 

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import TensorProto
 
 from onnx2cann.passes.graph import Value
-from onnx2cann.passes.simplify.foreign.nodes import Nodes, numbers_like
+from onnx2cann.passes.simplify.nodes import Nodes, numbers_like
 
 MAX_CANDIDATES = 4096  # the plugin's page says that only so many of an image's best scores take part
 MAX_OUTPUT_BOXES = 2**20

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from onnx2cann.passes.graph import Value
-from onnx2cann.passes.simplify.foreign.nodes import Nodes, numbers_like
+from onnx2cann.passes.simplify.nodes import Nodes, numbers_like
 
 # The parameters of each activation, in the order of FusedConv's activation_params.
 _ACTIVATIONS = {

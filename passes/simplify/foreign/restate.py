@@ -6,7 +6,7 @@ from collections.abc import Callable
 from onnx2cann.passes.graph import Node, Value
 from onnx2cann.passes.simplify.foreign import deform_conv, onnxruntime
 from onnx2cann.passes.simplify.foreign.efficient_nms import efficient_nms
-from onnx2cann.passes.simplify.foreign.nodes import Nodes
+from onnx2cann.passes.simplify.nodes import Nodes
 
 # Each is a function `(nodes, *inputs, **attributes)` that returns the outputs, or raises a ValueError.
 RESTATEMENTS: dict[str, Callable[..., list[Value]]] = {

@@ -9,10 +9,10 @@ from PIL import Image
 
 from onnx2cann.compiler.data.sample import read_sample
 from onnx2cann.compiler.data.sets import Entry
-from onnx2cann.compiler.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.dtypes import F32
 from onnx2cann.lowering.ir.tensor import TensorType
+from onnx2cann.passes.pictures.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 
 sizes = st.tuples(st.integers(20, 300), st.integers(20, 300))
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2cann.lowering.ir.sizes import StaticShape
-from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.passes.arrays import Array, StaticShape
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,24 @@ class Placement:
     @classmethod
     def unchanged(cls, shape: StaticShape) -> "Placement":
         return cls(shape, shape, (1,) * len(shape), (0,) * len(shape))
+
+    @property
+    def resized(self) -> StaticShape:
+        """The source's lengths after scaling."""
+        return tuple(round(length * scale) for length, scale in zip(self.source, self.scales))
+
+    @property
+    def margins(self) -> tuple[int, ...]:
+        """What is added ahead of each axis, and then behind each. A negative margin is cut off."""
+        ahead = tuple(map(int, self.offsets))
+        return (*ahead, *(whole - start - length for whole, start, length in zip(self.extent, ahead, self.resized)))
+
+    def followed_by(self, other: "Placement") -> "Placement":
+        scales = tuple(first * second for first, second in zip(self.scales, other.scales))
+        offsets = tuple(
+            first * scale + second for first, scale, second in zip(self.offsets, other.scales, other.offsets)
+        )
+        return Placement(self.source, other.extent, scales, offsets)
 
     def corners_in_source(self, corners: Array) -> Array:
         """Takes and gives rows of x1, y1, x2, y2. What lies outside the photo is cut off."""

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from onnx2cann.compiler.arguments import refuse
-from onnx2cann.compiler.placement import Placement
-from onnx2cann.errors import Error, did_you_mean
-from onnx2cann.lowering.ir.sizes import StaticShape
-from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.errors import Error, did_you_mean, refuse
+from onnx2cann.passes.arrays import Array, StaticShape
+from onnx2cann.passes.pictures.placement import Placement
 
 LETTERBOX_GREY = 114
 DEFAULT_OVERLAP = 0.25
@@ -38,6 +36,8 @@ class Preprocessing:
     def __post_init__(self) -> None:
         if not all(map(isfinite, (self.scale or 0, *self.mean, *self.std))):
             refuse("--scale, --mean and --std", (self.scale, self.mean, self.std), "finite numbers")
+        if self.scale == 0:
+            refuse("--scale", self.scale, "a number other than 0")
         if self.window and not (len(self.window) == 2 and -np.inf < self.window[0] < self.window[1] < np.inf):
             refuse("--window", self.window, "the lowest and the highest intensity, as in -175,250")
         if len(self.spacing) not in (0, 1, 3) or not all(0 < size < np.inf for size in self.spacing):
@@ -86,8 +86,18 @@ class Preprocessing:
     def normalised(self, pixels: Array, default_scale: float) -> Array:
         """Returns the pixels, which have their channels last, after scaling and normalising."""
         self.require_channels(pixels.shape[-1])
-        scale = default_scale if self.scale is None else self.scale
-        return np.asarray((pixels * scale - self.mean) / self.std)
+        return np.asarray((pixels * (self.scale or default_scale) - self.mean) / self.std)
+
+    def zero_and_gain(self, channels: int, default_scale: float) -> tuple[Array, Array]:
+        """Restates the normalising as (pixel - zero) * gain, for each of the model's channels."""
+        self.require_channels(channels)
+        scale = np.full(channels, self.scale or default_scale)
+        return self.mean / scale, scale / self.std
+
+
+def default_scale(dtype: np.dtype[Any]) -> float:
+    """Returns the scale of a picture's pixels in an input of this type, unless the user gives one."""
+    return 1 if dtype.kind in "iu" else 1 / 255
 
 
 PRESETS = {

@@ -1,4 +1,4 @@
-"""What a restatement builds with."""
+"""Builds the standard nodes that stand for another."""
 
 from collections.abc import Sequence
 
