@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from onnx2cann.lowering.build.builder import Builder
+from onnx2cann.lowering.build.builder import MAX_CALLS_FOR_A_NODE, Builder
 from onnx2cann.lowering.build.cheapest import cheapest
 from onnx2cann.lowering.declare.l0 import Unit
 from onnx2cann.lowering.declare.run_time import l0_chain
@@ -160,6 +160,8 @@ def banded_products(b: Builder, x: Tensor, tables: Tables) -> Tensor:
     plane_count = static(planes.shape[0])
     plane_bytes = 3 * F32.itemsize * max(x.size, math.prod(shape)) // plane_count  # a band, a product and its copy
     planes_at_once = static(max((b.chip.l2_mib << 20) // plane_bytes, 1))
+    if plane_count > planes_at_once * MAX_CALLS_FOR_A_NODE:
+        raise Decline(f"it would take over {MAX_CALLS_FOR_A_NODE} calls", "use smaller input shapes")
     parts = []
     for start in range(0, plane_count, planes_at_once):
         y = planes.slice(0, start, start + planes_at_once)

@@ -101,6 +101,10 @@ OVER_A_LIMIT = {
     "terabyte range": (text("y = Range(a, b, c)", a=0, b=2**40, c=1), "over the limit"),
     "terabyte tile": (text("y = Tile(x, s)", **TERABYTE), "over the limit"),
     "terabyte input": (text("y = Relu(x)", f"float[{2**40}] x"), "over the limit"),
+    "terabyte resize": (
+        text('y = Resize<mode="linear">(x, , s)', f"float[1,{2**40},2,2] x", s=np.float32([1, 1, 2, 2])),
+        "over the limit",
+    ),
     "product of constants": (text("c = ConstantOfShape(s)  y = MatMul(c, c)", s=[16000] * 2), "over the limit"),
     "many large constants": (
         text(
