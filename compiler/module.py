@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
+from onnx2cann.lowering.estimate.om import om_seconds
 from onnx2cann.lowering.ir.dtypes import F16
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, TensorType
 from onnx2cann.lowering.routine import Call, Routine
@@ -14,6 +15,7 @@ from onnx2cann.lowering.rules.catalogue import traits_of
 from onnx2cann.lowering.target.chips import Chip
 from onnx2cann.passes.graph import main_origin
 from onnx2cann.passes.pictures.pixel_input import PixelInput
+from onnx2cann.passes.quantised.operators import is_quantised_operator
 
 InputTypes = Sequence[Mapping[str, TensorType]]  # for each set of shapes
 
@@ -74,11 +76,24 @@ class Module:
         """The calls at which the host waits for the device before the end of a run."""
         return dict(Counter(call.name for call in self.routine.calls if call.op.synchronises))
 
+    def om_seconds(self, variant: Variant | None = None) -> float:
+        """Estimates the time of the fused .om, in which the layers that read quantised tensors run in INT8."""
+        quantising = {name for name, op in self.node_types.items() if is_quantised_operator(op)}
+        return om_seconds((variant or self.variants[0]).routine, self.chip, quantising)
+
+    @property
+    def is_quantised(self) -> bool:
+        return any(
+            is_quantised_operator(self.node_types.get(node, "")) for call in self.routine.calls for node in call.nodes
+        )
+
     @property
     def caveats(self) -> list[str]:
         calls = self.routine.calls
         counts = Counter((call.name, caveat) for call in calls if (caveat := call.op.caveat(self.chip)))
         notes = [f"{count} calls of {name} {caveat}" for (name, caveat), count in counts.items()]
+        if self.is_quantised:
+            notes.append("the calls compute this quantised model in floating point; only `export` gives INT8's speed")
         halves = [w.data.view(np.uint16) & 0x7FFF for w in self.weights if w.dtype == F16 and w.data is not None]
         if self.chip.saturates and any(0x7C00 in bits for bits in halves):
             notes.append("a float16 constant is infinite, and this chip turns results that are infinite into 65504")

@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from onnx2cann.compiler.atc.export import export
     from onnx2cann.compiler.compare.api import compare, tune
     from onnx2cann.compiler.program import Program, compile, load
+    from onnx2cann.compiler.quantise.api import quantize
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Program", "compare", "compile", "export", "load", "tune"]
+__all__ = ["Error", "Program", "compare", "compile", "export", "load", "quantize", "tune"]
 
 # Imported on first use, so that `onnx2cann --help` does not wait for NumPy and onnx.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "compile": "program",
     "compare": "compare.api",
     "tune": "compare.api",
+    "quantize": "quantise.api",
 }
 
 

@@ -8,6 +8,7 @@ from onnx2cann.passes.fusions.rewrite import Rewrite
 from onnx2cann.passes.graph import Graph, Value
 from onnx2cann.passes.pictures.camera import Camera
 from onnx2cann.passes.pixels.prepend import take_pixels
+from onnx2cann.passes.quantised.deploy import restate_deploy_nodes
 from onnx2cann.passes.read.interface import declared_inputs, select_outputs
 from onnx2cann.passes.read.limits import require_few_nodes
 from onnx2cann.passes.read.load import ModelFile
@@ -47,6 +48,7 @@ def import_model(
 
     graph = parse_model(model, weights, inputs, select_outputs(model, out_nodes), traits_of)
     observe("parse", graph, {})
+    restate_deploy_nodes(graph)
     if camera:
         take_pixels(graph, camera, list(declared_inputs(model)))
         observe("pixels", graph, {})

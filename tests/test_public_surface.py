@@ -13,6 +13,7 @@ from onnx2cann.compiler.atc.export import Export
 from onnx2cann.compiler.cli import commands
 from onnx2cann.compiler.compare.report import Report
 from onnx2cann.compiler.compare.tune.search import Tuning
+from onnx2cann.compiler.quantise.api import Quantization
 from tests.fuzz import control_model
 from tests.support import assert_close, oracle, random_feeds
 
@@ -41,7 +42,9 @@ def surface():
     for owner, names in methods.items():
         for name in names.split():
             yield from parameters(f"{owner.__name__}.{name}", getattr(owner, name))
-    yield from (f"{result.__name__}.{field.name}" for result in (Export, Tuning) for field in fields(result))
+    yield from (
+        f"{result.__name__}.{field.name}" for result in (Export, Quantization, Tuning) for field in fields(result)
+    )
     yield from (f"Report.{name}" for name in ("passed", "status") if hasattr(Report, name))
     for name, command in typer.main.get_command(commands.app).commands.items():
         for p in command.params:

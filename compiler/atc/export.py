@@ -47,14 +47,17 @@ def export(model: ModelSource, folder: str | os.PathLike[str], **options: Any) -
 
 def export_model(model: ModelFile, options: Options, folder: Path) -> Export:
     chip, mode = find_chip(options.soc), find_mode(options.precision)
-    precision = precision_flag(mode, chip)
+    precision_flag(mode, chip)  # refuses a mode before the work is done
     if {os.path.realpath(folder / name) for name in (MODEL_FILE, WEIGHTS_FILE)} & {*map(os.path.realpath, model.files)}:
         raise Error(f"writing into {folder} would destroy the model", "choose another folder")
     graphs = import_graphs(model, options) if options.pixels or options.aipp else []
     split = split_preprocessing(graphs, options, chip)
     given, options = options, split.options
     rewritten = rewrite_model(model, options)
-    flags = [*shape_flags(rewritten.input_types), precision]
+    if rewritten.is_deploy_model and mode == "origin":
+        mode = "fp16"
+        rewritten.notes.append("the other layers run in float16, since AscendDequant gives nothing else")
+    flags = [*shape_flags(rewritten.input_types), precision_flag(mode, chip)]
     if keep := _keep_list(model, options, mode, rewritten):
         flags.append(f"--keep_dtype={KEEP_FILE}")
     if split.aipp:
@@ -62,8 +65,8 @@ def export_model(model: ModelFile, options: Options, folder: Path) -> Export:
     notes = [*rewritten.notes, verify(model, options, rewritten)]
     if graphs:
         notes = [*dict.fromkeys([*graphs[0].notes, split.note, *frame_lines(graphs[0].pixels), *notes])]
-    if split.model_prepares:
-        arguments = _arguments_for_the_original(model, given, graphs)
+    if split.model_prepares or rewritten.is_deploy_model:
+        arguments = _arguments_for_the_original(model, given, graphs or import_graphs(model, given))
     else:
         arguments = [MODEL_FILE, *_gear_arguments(flags), *(["--aipp", AIPP_FILE] if split.aipp else [])]
     script = convert_script(chip, flags, [*arguments, "--soc", chip.name], picture_flags(given.preprocessing))
@@ -105,7 +108,7 @@ def _takes_coordinates(graph: Graph, node: Node) -> bool:
 
 
 def _arguments_for_the_original(model: ModelFile, options: Options, graphs: Sequence[Graph]) -> list[str]:
-    """A model.onnx that prepares frames has other inputs than the oracle needs, so the user's own file stands in."""
+    """The user's own file stands in for a model.onnx that takes frames or has the vendor's nodes, for the oracle."""
     types = []
     for graph in graphs:
         shapes = {name: x.static_shape or () for name, x in graph.inputs.items()} | {

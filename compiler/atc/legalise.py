@@ -46,6 +46,7 @@ class Change(NamedTuple):
 class Findings:
     changes: list[Change] = field(default_factory=list)
     blockers: list[Blocker] = field(default_factory=list)
+    int8_notes: list[str] = field(default_factory=list)
 
 
 def legalise(graph: Graph, max_dim: int, findings: Findings) -> Graph:

@@ -1,5 +1,6 @@
 """Spells options as our own commands take them, for the next steps that convert.sh prints."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import fields
 
@@ -37,6 +38,7 @@ def camera_flags(options: Options) -> list[str]:
         "--frame": _joined(options.frame, "x"),
         "--frame-stride": _joined(options.frame_stride, "x"),
         "--color-matrix": options.color_matrix,
+        "--aipp": options.aipp and os.path.abspath(options.aipp),
     }
     return [word for flag, value in flags.items() if value for word in (flag, value)]
 

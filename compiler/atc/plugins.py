@@ -1,5 +1,6 @@
 """Which operators ATC's parser has a plugin for, by the `*_onnx_plugin.cpp` files of ops-nn, ops-cv and ops-math."""
 
+from onnx2cann.passes.quantised.operators import ASCEND_OPERATORS
 from onnx2cann.passes.schema import find_schema
 
 OPSET = 17  # what `export` writes: the newest that lacks no plugin
@@ -33,7 +34,7 @@ GAPS = {
 
 
 def has_plugin(op: str, opset: int) -> bool:
-    if op == "Constant":
+    if op == "Constant" or op in ASCEND_OPERATORS:
         return True
     is_registered = op in REGISTERED and OLDEST_OPSET <= opset <= NEWEST_OPSET and opset not in GAPS.get(op, ())
     return is_registered and find_schema(op, opset) is not None

@@ -11,7 +11,7 @@ from onnx2cann.compiler.compare.decode import Decoding
 from onnx2cann.compiler.compare.run.oracle import Oracle, OracleFailure, OracleLacksOperator
 from onnx2cann.compiler.compare.run.reference import Reference
 from onnx2cann.compiler.compare.run.runner import Arrays, Run
-from onnx2cann.compiler.compare.score.distance import channel_error
+from onnx2cann.compiler.compare.score.distance import channel_error, overall_error
 from onnx2cann.compiler.compare.score.outcome import measure
 from onnx2cann.compiler.compare.score.standard import FLOAT16, FLOAT32
 from onnx2cann.compiler.compare.score.verdict import judge_samples
@@ -23,16 +23,20 @@ from onnx2cann.compiler.program import Program
 from onnx2cann.compiler.tasks.clues import Clues
 from onnx2cann.compiler.tasks.recognise import recognise_tasks
 from onnx2cann.compiler.tasks.task import Thresholds
-from onnx2cann.errors import Error
+from onnx2cann.errors import Error, UnsupportedError
 from onnx2cann.lowering.ir.dtypes import widened
 from onnx2cann.passes.pictures.pixel_input import PixelInput
+from onnx2cann.passes.quantised.operators import is_quantised_operator
 from onnx2cann.passes.read.load import ModelFile, load_model
 
 _HALVES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
+_MOST_QUANTISED_ERROR = 0.2
 
 
 def verify(model: ModelFile, options: Options, rewritten: Rewritten) -> str:
     """Returns what was checked. Raises an Error if the two differ."""
+    if rewritten.is_deploy_model or any(is_quantised_operator(node.op_type) for node in model.proto.graph.node):
+        return _verify_quantised(model, options, rewritten)
     inputs, outputs = list(rewritten.input_types[0]), [output.name for output in rewritten.proto.graph.output]
     reference, original, error = Reference(model, inputs, outputs), "the original in onnxruntime", 0.0
     with tempfile.TemporaryDirectory(prefix="onnx2cann-") as folder:
@@ -51,9 +55,8 @@ def verify(model: ModelFile, options: Options, rewritten: Rewritten) -> str:
             try:
                 want = reference.run(feeds)
             except OracleFailure as failure:
-                own = Options(input_shapes={n: x.shape for n, x in feeds.items()}, out_nodes=options.out_nodes)
                 try:
-                    want, got = Program(build(model, own)).run(feeds), oracle.run(fed)
+                    want, got = _simulated(model, feeds, options.out_nodes), oracle.run(fed)
                 except Error:
                     reason = failure.details[0]
                     return f"not checked, since onnxruntime cannot run the original on random input: {reason}"
@@ -65,6 +68,26 @@ def verify(model: ModelFile, options: Options, rewritten: Rewritten) -> str:
                     raise _fault(f"onnxruntime cannot run its rewriting of {model.label}", failure.details) from None
             error = max(error, _difference(model, feeds, got, want))
     return f"on random input, model.onnx in onnxruntime is within {error:.1g} of {original}"
+
+
+def _verify_quantised(model: ModelFile, options: Options, rewritten: Rewritten) -> str:
+    """Both run in our simulator. One last bit can change a code, so they agree only as two INT8 runs do."""
+    if rewritten.external:
+        return "not checked, since a quantised model with external weights is not read back"
+    error = 0.0
+    for types, pixels in zip(rewritten.input_types, rewritten.pixels):
+        fed, feeds = _through_the_preprocessing(random_sample([types]).feeds, options, pixels)
+        got, want = _simulated(ModelFile(rewritten.proto, None), fed, ()), _simulated(model, feeds, options.out_nodes)
+        error = max(error, *(overall_error(widened(y), widened(want[name])) for name, y in got.items()))
+    if not error <= _MOST_QUANTISED_ERROR:
+        cause = f"on random input, the deploy model for {model.label} differs from it by {error:.2g} of its norm"
+        raise UnsupportedError(cause, "give the float model to `onnx2cann quantize`", rewritten.notes)
+    return f"on random input, model.onnx as our simulator reads it back is within {error:.1g} of the original's norm"
+
+
+def _simulated(model: ModelFile, feeds: Arrays, out_nodes: Sequence[str]) -> Arrays:
+    options = Options(input_shapes={name: x.shape for name, x in feeds.items()}, out_nodes=out_nodes)
+    return Program(build(model, options)).run(feeds)
 
 
 def _through_the_preprocessing(feeds: Arrays, options: Options, inputs: Sequence[PixelInput]) -> tuple[Arrays, Arrays]:

@@ -223,6 +223,23 @@ def tune(
 
 
 @command
+def quantize(
+    model: Model,
+    flags: SampleFlags,
+    judging: JudgingFlags,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The QDQ model.")] = Path("int8.onnx"),
+) -> None:
+    """Quantise a model to INT8, calibrated on your photos."""
+    from onnx2cann.compiler.cli.comparing import make_runner
+    from onnx2cann.compiler.cli.quantising import run_quantising
+    from onnx2cann.passes.read.load import load_model
+
+    load_model(model)  # which says so if it is a .cann file
+    runner = make_runner(model, replace(flags, precision=flags.precision or "fp16"), judging)
+    raise typer.Exit(0 if run_quantising(runner, judging, output) else 1)
+
+
+@command
 def emit(
     model: ModelOrProgram,
     flags: CompileFlags,

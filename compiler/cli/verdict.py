@@ -12,29 +12,34 @@ _ROWS = 5
 Row = dict[str, Any]
 
 
-def show_progress(results: Iterable[Any], total: int | None) -> Iterable[Any]:
+def show_progress(results: Iterable[Any], total: int | None, counted: str = "samples") -> Iterable[Any]:
     count = total or 1
     for done, result in enumerate(results, start=1):
         is_next_tenth = done * 10 // count > (done - 1) * 10 // count
         if count > 1 and (sys.stderr.isatty() or is_next_tenth):
             end = "\r" if sys.stderr.isatty() and done < count else "\n"
-            print(f"done with {done} of {count} samples", end=end, file=sys.stderr, flush=True)
+            print(f"done with {done} of {count} {counted}", end=end, file=sys.stderr, flush=True)
         yield result
 
 
 def show_report(report: dict[str, Any]) -> None:
-    print(*map(printable, _heading(report)), sep="\n  ")
+    print(*map(printable, heading(report)), sep="\n  ")
     if report["outputs"]:
         _show_outputs(report["outputs"])
     if report["samples"][1:]:
         _show_samples(report["samples"])
     if report["layers"]:
         _show_layers(report["layers"], report["first_wrong_layer"])
-    if report["status"] == "fail" and report["layers"] and report["precision"] != "origin":
+    if (
+        report["status"] == "fail"
+        and report["layers"]
+        and report["precision"] != "origin"
+        and not report["options"]["reference"]
+    ):
         print("\n`onnx2cann tune` looks for layers to keep in float32.")
 
 
-def _heading(report: dict[str, Any]) -> list[str]:
+def heading(report: dict[str, Any]) -> list[str]:
     samples, skipped = report["samples"], report["skipped"]
     lines = [report["verdict"]]
     lines += [f"also: {reason}" for reason in (*report["faults"], *report["doubts"])[1:]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from onnx2cann.compiler.compare.run.runner import Runner
 from onnx2cann.compiler.compare.score.scorer import Case
@@ -44,8 +45,7 @@ def list_cases(runner: Runner, inputs: Inputs | None) -> Cases:
         samples = list_samples(inputs, names)
         cases = Cases(map(Case, samples.entries), samples)
     else:
-        has_keypoints = _metadata(runner.model).get("task") == "pose"
-        labels = open_labels(path, has_keypoints=has_keypoints, for_classes=_gives_a_row_of_scores(runner))
+        labels = open_labels_for(runner, path)
         excluded = path if labels.results == "masks" else None
         samples = list_samples(_with_the_labelled(inputs, labels, names), names, excluded)
         cases = Cases([], samples, labels)
@@ -53,6 +53,11 @@ def list_cases(runner: Runner, inputs: Inputs | None) -> Cases:
     if samples.count is not None:
         cases.items = list(cases.items)  # so that a bad label is found before the first run
     return cases
+
+
+def open_labels_for(runner: Runner, path: Path) -> Labels:
+    has_keypoints = _metadata(runner.model).get("task") == "pose"
+    return open_labels(path, has_keypoints=has_keypoints, for_classes=_gives_a_row_of_scores(runner))
 
 
 def _with_the_labelled(inputs: Inputs | None, labels: Labels, names: list[str]) -> Inputs:

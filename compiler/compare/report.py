@@ -12,7 +12,7 @@ from typing import Any
 
 from onnx2cann.compiler.arguments import as_path
 from onnx2cann.compiler.compare.comparison import Comparison, JudgedSample
-from onnx2cann.compiler.compare.explain.explanation import explain
+from onnx2cann.compiler.compare.explain.explanation import Explanation, explain
 from onnx2cann.compiler.compare.page import render_page
 from onnx2cann.compiler.compare.run.oracle import ORACLE_VERSION
 from onnx2cann.compiler.files import write_text, writing
@@ -26,10 +26,17 @@ from onnx2cann.errors import Error, printable
 class Report:
     """What `onnx2cann.compare` returns."""
 
-    def __init__(self, comparison: Comparison, *, require_conclusive: bool = False, with_msprobe: bool = True) -> None:
+    def __init__(
+        self,
+        comparison: Comparison,
+        *,
+        require_conclusive: bool = False,
+        with_msprobe: bool = True,
+        layers: str = "auto",
+    ) -> None:
         """msprobe's metrics take as long as all the rest, and the terminal does not show them."""
         self._comparison, self._require_conclusive = comparison, require_conclusive
-        self._explanation = explain(comparison, with_msprobe)
+        self._explanation = Explanation() if layers == "never" else explain(comparison, with_msprobe)
 
     @property
     def status(self) -> str:

@@ -49,6 +49,17 @@ class Sample:
     def program_feeds(self) -> dict[str, Array]:
         return self.feeds | self.frames
 
+    @property
+    def is_blank(self) -> bool:
+        """Whether it shows one colour, apart from a letterbox's grey."""
+        if self.picture is None or self.placement is None:
+            return all(not x.size or x.min() == x.max() for x in self.feeds.values())
+        starts = (max(int(offset), 0) for offset in self.placement.offsets)
+        shown = self.picture[
+            tuple(slice(start, start + length) for start, length in zip(starts, self.placement.resized))
+        ]
+        return not np.ptp(shown, axis=(0, 1)).any()
+
     def window(self, corner: Corner | None = None) -> "Sample":
         """Returns what is fed at once: one window, by default the central one, or else the whole sample."""
         if self.windows is None:

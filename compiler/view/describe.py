@@ -8,10 +8,9 @@ from onnx2cann.compiler.optimise.memory_plan import live_bytes
 from onnx2cann.compiler.store.layout import argument_to_json
 from onnx2cann.lowering.declare.l0 import Unit
 from onnx2cann.lowering.estimate.cost import CallCost, StepCost, estimate
-from onnx2cann.lowering.estimate.om import is_calibrated, om_seconds
+from onnx2cann.lowering.estimate.om import is_calibrated
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.routine import Call
-from onnx2cann.lowering.target.chips import Chip
 from onnx2cann.passes.pictures.pixel_input import PixelInput
 
 Json = dict[str, Any]
@@ -19,7 +18,7 @@ Json = dict[str, Any]
 
 def describe(module: Module, level: str = "aclnn") -> Json:
     """Describes the first set of shapes at the top level, and any others under `other_shapes`."""
-    first, *others = (_variant(variant, module.chip, level) for variant in module.variants)
+    first, *others = (_variant(module, variant, level) for variant in module.variants)
     return {
         "soc": module.chip.name,
         "precision": module.precision,
@@ -31,7 +30,9 @@ def describe(module: Module, level: str = "aclnn") -> Json:
     }
 
 
-def _variant(variant: Variant, chip: Chip, level: str) -> Json:
+def _variant(module: Module, variant: Variant, level: str) -> Json:
+    chip = module.chip
+
     def tensor(x: Tensor) -> Json:
         description = {
             "name": x.buffer.name,
@@ -70,7 +71,7 @@ def _variant(variant: Variant, chip: Chip, level: str) -> Json:
         "estimate": {
             "seconds": sum(cost.seconds for cost in costs),
             "floor_seconds": sum(cost.floor_seconds for cost in costs),
-            "om_seconds": om_seconds(variant.routine, chip),
+            "om_seconds": module.om_seconds(variant),
             "om_calibrated": is_calibrated(chip),
             "method": "a roofline estimate, not a measurement",
         },

@@ -15,7 +15,7 @@ from onnx2cann.lowering.declare.l0 import Step, Unit
 from onnx2cann.lowering.declare.parameters import Role
 from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.estimate.cost import StepCost, estimate
-from onnx2cann.lowering.estimate.om import is_calibrated, om_seconds
+from onnx2cann.lowering.estimate.om import is_calibrated
 from onnx2cann.lowering.ir.dtypes import short_name
 from onnx2cann.lowering.ir.sizes import UNBOUNDED, Shape, Symbol, always_equal, same_shape
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
@@ -65,7 +65,7 @@ def time_text(seconds: float) -> str:
 
 def om_text(module: Module) -> str:
     basis = "fitted to published fp16 times" if is_calibrated(module.chip) else "uncalibrated for this chip"
-    return f"estimated {time_text(om_seconds(module.routine, module.chip))} as a fused .om ({basis})"
+    return f"estimated {time_text(module.om_seconds())} as a fused .om ({basis})"
 
 
 def summary(module: Module) -> Iterator[str]:

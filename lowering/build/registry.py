@@ -10,6 +10,7 @@ from onnx2cann.errors import Error
 from onnx2cann.lowering.build.rule import Rule
 from onnx2cann.lowering.build.shape_arithmetic import OnSizes
 from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.passes.quantised.operators import is_quantised_operator
 from onnx2cann.passes.simplify.foreign.restate import is_layout_specific
 from onnx2cann.passes.traits import Traits
 
@@ -69,8 +70,8 @@ def operators_by_ascend_type() -> dict[str, list[str]]:
 
 
 def no_rule_for(op: str) -> Decline:
-    if "Quantize" in op or op.startswith("QLinear") or op.endswith("Integer"):
-        return Decline("quantised models are not supported", "compile the float model that it was made from")
+    if is_quantised_operator(op):
+        return Decline(f"the quantised operator {op} is not supported", "give the float model to `onnx2cann quantize`")
     if is_layout_specific(op):
         cause = "onnxruntime's optimiser wrote this node for one processor's memory layout"
         return Decline(cause, "use the unoptimised file that it was made from")

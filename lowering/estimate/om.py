@@ -52,7 +52,7 @@ def is_calibrated(chip: Chip) -> bool:
 
 
 def om_seconds(routine: Routine, chip: Chip, int8_nodes: Collection[str] = ()) -> float:
-    """Returns the estimate. The matrix products of the ONNX nodes in `int8_nodes`, if they have any, run in INT8."""
+    """Returns the estimate. The products of the ONNX nodes in `int8_nodes`, or of what those quantise, run in INT8."""
     return sum((kernel.seconds() for kernel in om_kernels(routine, chip, int8_nodes)), 0.0)
 
 

@@ -11,12 +11,13 @@ from onnx2cann.lowering.estimate.cost import CUBE_DEPTH_BYTES, CallCost, estimat
 from onnx2cann.lowering.ir.sizes import high
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.ops.activations import Clamp, LeakyRelu, Prelu, Relu, Silu
-from onnx2cann.lowering.ops.arithmetic import Add, Adds, Muls
+from onnx2cann.lowering.ops.arithmetic import Add, Adds, Div, Muls
 from onnx2cann.lowering.ops.assembly import Cat, ConstantPadNd
 from onnx2cann.lowering.ops.average_pooling import GlobalAveragePool
 from onnx2cann.lowering.ops.convolution import Convolution
 from onnx2cann.lowering.ops.copies import Cast, Copy
 from onnx2cann.lowering.ops.elementwise import Elementwise
+from onnx2cann.lowering.ops.maths import Round
 from onnx2cann.lowering.ops.matmul import MatrixProduct
 from onnx2cann.lowering.ops.normalization import BatchNorm
 from onnx2cann.lowering.ops.pooling import Pool
@@ -27,6 +28,7 @@ from onnx2cann.lowering.target.chips import A2, A3, BEFORE_950, F310B, F310P, F9
 _ELEMENTWISE = (Elementwise, Cast, BatchNorm)
 _TAKE_BLOCKS = (*_ELEMENTWISE, Convolution, Pool, GlobalAveragePool, Upsample, ConstantPadNd, Copy)
 _FOLD_INTO_WEIGHTS = (BatchNorm, Muls, Adds)
+_ROUNDING = (Div, Muls, Adds, Round, Clamp, Cast)  # the calls that quantise and dequantise
 _ACTIVATIONS = (Relu, LeakyRelu, Prelu, Cast)
 # What the output unit (fixpipe) applies as results leave the cube, and what else can follow them in the same kernel.
 _FIXPIPE: dict[Family, tuple[type[Op], ...]] = {
@@ -89,6 +91,7 @@ def _data_flow(routine: Routine, chip: Chip, int8_nodes: frozenset[str]) -> list
     """Returns a layer for each call that runs on the device, linked to those whose results it reads."""
     layers = []
     written: dict[Buffer, dict[tuple[int, int], Layer]] = defaultdict(dict)  # the last writer of each span
+    quantised: set[Buffer] = set()
     for call in routine.calls:
         cost = estimate(call.op, chip)
         if cost.unit is Unit.NONE:
@@ -96,7 +99,16 @@ def _data_flow(routine: Routine, chip: Chip, int8_nodes: frozenset[str]) -> list
         op = at_bounds(call.op).map_tensors(lambda x: x.with_format("ND"))  # so that equal views compare equal
         writers = {x: _overlapping(written[x.buffer], x) for x in op.inputs if x.buffer.storage is not Storage.WEIGHT}
         layer = Layer(op, cost, int8=False, writers=writers)
-        layer.int8 = layer.is_product and not int8_nodes.isdisjoint(call.nodes)
+        reads_codes = any(x.buffer in quantised for x in op.inputs[:2])
+        is_named = not int8_nodes.isdisjoint(call.nodes)
+        if isinstance(op, _ROUNDING) and (is_named or (reads_codes and isinstance(op, Cast))):
+            # The .om rounds inside the kernels on either side, so the readers see the writer from before.
+            [y] = op.outputs
+            quantised.add(y.buffer)
+            written[y.buffer].update((y.span, writer) for writer in writers.get(op.inputs[0], [])[-1:])
+            continue
+        quantised.difference_update(y.buffer for y in op.outputs)
+        layer.int8 = layer.is_product and (is_named or reads_codes)
         for writer in dict.fromkeys(writer for each in writers.values() for writer in each):
             writer.readers.append(layer)
         for y in op.outputs:

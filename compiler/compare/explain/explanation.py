@@ -11,6 +11,7 @@ from onnx2cann.compiler.compare.explain.preprocessing import (
     suspect_preprocessing,
     suspect_the_frames,
 )
+from onnx2cann.compiler.compare.explain.quantisation import blame_a_tensor
 from onnx2cann.compiler.compare.run.runner import Run, Runner
 from onnx2cann.compiler.compare.score.distance import overall_error
 from onnx2cann.compiler.tasks.words import counted, listed
@@ -47,6 +48,8 @@ def explain(comparison: Comparison, with_msprobe: bool) -> Explanation:
         frame_notes = [] if aipp_notes else suspect_the_frames(runner, whole, run)
         if aipp_notes or frame_notes:  # no layer is to blame for what it is fed
             return Explanation(layers, None, saturating, [*notes, *frame_notes])
+    if runner.module and runner.module.is_quantised and (blame := blame_a_tensor(comparison, run)):
+        return Explanation(layers, {"node": blame.node}, saturating, [blame.note, *notes])
     notes += _tie_notes(comparison, run)
     culprit = first_to_go_wrong(runner.model, layers, list(run.got), rounding)
     return Explanation(layers, culprit, saturating, notes)

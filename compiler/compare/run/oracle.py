@@ -10,6 +10,7 @@ import onnx
 import onnxruntime
 
 from onnx2cann.compiler.compare.run.repairs import repairs
+from onnx2cann.compiler.compare.run.unsigned_weights import with_unsigned_weights
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
 from onnx2cann.passes.read.interface import declared_inputs
@@ -31,6 +32,7 @@ class Oracle:
     """Computes the named tensors, which need not be outputs of the model."""
 
     def __init__(self, model: ModelFile, names: Sequence[str]) -> None:
+        model = with_unsigned_weights(model)
         self._label, self._names = model.label, list(names)
         self._input_types = {name: declared.dtype for name, declared in declared_inputs(model).items()}
         self._placeholders = {  # onnxruntime insists on the inputs that --out-nodes cuts off

@@ -9,6 +9,7 @@ from onnx2cann.lowering.ir.dtypes import F32
 from onnx2cann.lowering.ir.tensor import Array
 
 _CHUNK = 1 << 13  # elements; keeps the float64 temporaries in cache, and memory bounded
+_LEAST_MAP = 64  # places
 _LARGEST_SCORE, _FAINTEST_SCORE = 10, 1e-3  # a probability below that is noise
 
 
@@ -55,9 +56,18 @@ def channel_error(got: Array, want: Array) -> float:
     """
     if got.shape != want.shape or not want.size:
         return 0.0 if got.shape == want.shape else math.inf
-    got, want = np.squeeze(got), np.squeeze(want)
-    axis = int(np.argmin(want.shape)) if want.ndim > 1 else None
-    channels = [(got, want)] if axis is None else zip(np.moveaxis(got, axis, 0), np.moveaxis(want, axis, 0))
+    long_axes = [axis for axis, length in enumerate(want.shape) if length > 1]
+    if len(long_axes) < 2:
+        return _worst_channel(got.reshape(1, -1), want.reshape(1, -1))
+    axes = {min(long_axes, key=want.shape.__getitem__)}
+    if want.ndim >= 4 and math.prod(want.shape[2:]) >= _LEAST_MAP:  # a map may have more channels than rows
+        axes.add(1)
+    return max(_worst_channel(np.moveaxis(got, axis, 0), np.moveaxis(want, axis, 0)) for axis in axes)
+
+
+def _worst_channel(got: Array, want: Array) -> float:
+    """The channels are along the first axis."""
+    channels = zip(got, want)
     errors, peaks = np.array(
         [np.max([(abs(a - b).max(), abs(b).max()) for a, b in chunks(*pair)], axis=0) for pair in channels]
     ).T

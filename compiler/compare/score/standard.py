@@ -39,5 +39,6 @@ def _by_arithmetic(runner: Runner) -> Standard:
         return BFLOAT16
     rounds = any(isinstance(call.op, CubeOp) and call.op.rounds_operands(runner.chip) for call in routine.calls)
     is_another_model = runner.settings.reference is not None
-    is_lossy = not all(pixels.is_lossless for pixels in runner.pixel_inputs)
+    # One last bit can change a code, and the step that follows from it changes many more.
+    is_lossy = runner.module.is_quantised or not all(pixels.is_lossless for pixels in runner.pixel_inputs)
     return FLOAT16 if F16 in types or rounds or runner.board or is_another_model or is_lossy else FLOAT32

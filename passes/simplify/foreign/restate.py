@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 
 from onnx2cann.passes.graph import Node, Value
-from onnx2cann.passes.simplify.foreign import deform_conv, onnxruntime
+from onnx2cann.passes.simplify.foreign import deform_conv, onnxruntime, qlinear
 from onnx2cann.passes.simplify.foreign.efficient_nms import efficient_nms
 from onnx2cann.passes.simplify.nodes import Nodes
 
@@ -19,6 +19,20 @@ RESTATEMENTS: dict[str, Callable[..., list[Value]]] = {
     "com.microsoft::BiasGelu": onnxruntime.bias_gelu,
     "com.microsoft::FastGelu": onnxruntime.fast_gelu,
     "com.microsoft::SkipLayerNormalization": onnxruntime.skip_layer_normalization,
+    "QLinearConv": qlinear.convolution("Conv"),
+    "QLinearMatMul": qlinear.binary("MatMul"),
+    **{f"com.microsoft::{op}": qlinear.same_as(op) for op in ("QuantizeLinear", "DequantizeLinear")},
+    **{f"com.microsoft::QLinear{op}": qlinear.convolution(op) for op in ("Conv", "ConvTranspose")},
+    **{f"com.microsoft::QLinear{op}": qlinear.binary(op) for op in ("Add", "Mul")},
+    **{
+        f"com.microsoft::QLinear{op}": qlinear.unary(op)
+        for op in ("Sigmoid", "LeakyRelu", "Softmax", "AveragePool", "GlobalAveragePool", "ReduceMean")
+    },
+    "com.microsoft::QLinearConcat": qlinear.concat,
+    "com.microsoft::QLinearWhere": qlinear.where,
+    "com.microsoft::QGemm": qlinear.gemm,
+    "com.microsoft::MatMulIntegerToFloat": qlinear.matmul_integer_to_float,
+    "com.microsoft::DynamicQuantizeMatMul": qlinear.dynamic_quantize_matmul,
     "mmcv::MMCVDeformConv2d": deform_conv.mmcv_plain,
     "mmdeploy::MMCVDeformConv2d": deform_conv.mmcv_plain,
     "mmcv::MMCVModulatedDeformConv2d": deform_conv.mmcv_modulated,

@@ -1,0 +1,1 @@
+"""Quantised models. Every spelling of them becomes QuantizeLinear and DequantizeLinear around float operators."""
