@@ -46,6 +46,11 @@ class Module:
         return self.variants[0].routine
 
     @property
+    def pixel_inputs(self) -> list[PixelInput]:
+        """The inputs that take a camera's bytes, in all the sets of shapes."""
+        return [pixels for variant in self.variants for pixels in variant.pixels]
+
+    @property
     def input_types(self) -> InputTypes:
         return [{name: x.type for name, x in variant.routine.inputs.items()} for variant in self.variants]
 

@@ -1,4 +1,4 @@
-"""Mutates models, .cann files, options and dumps. Nothing but onnx2cann.Error may come out.
+"""Mutates models, .cann files, options, dumps and AIPP files. Nothing but onnx2cann.Error may come out.
 
 The tests run a few seeds of each target. For a long run: python -m tests.fuzz TARGET SECONDS [FIRST_SEED]
 """
@@ -7,6 +7,7 @@ import copy
 import hashlib
 import json
 import random
+import re
 import resource
 import shutil
 import signal
@@ -28,6 +29,9 @@ from onnx2cann.compiler.emit.calls import calls_source
 from onnx2cann.compiler.store import layout
 from onnx2cann.compiler.view.formats import render_view
 from onnx2cann.models import segnet, yolo
+from onnx2cann.passes.pictures.aipp import Aipp
+from onnx2cann.passes.pictures.aipp_file import aipp_text
+from onnx2cann.passes.pictures.frame import Frame
 from onnx2cann.passes.read.load import load_model
 from tests import om_dumps
 from tests.node_cases import as_array, node_cases
@@ -56,6 +60,23 @@ COMPOSED = (
     """g (float[2,5,4] b, float[2,5,3] s) => (n, y, p, c) { n, y, p, c = TRT.EfficientNMS_TRT<background_class=-1,
     box_coding=1, iou_threshold=0.5, score_threshold=0.25, max_output_boxes=4, score_activation=0>(b, s) }""",
 )
+
+AIPP_WORDS = ["YUV420SP_U8", "RGB888_U8", "XRGB8888_U8", "YUV400_U8", "RAW10", "dynamic", "true"]
+AIPP_BLOCKS = {
+    "bgr": Aipp("RGB888_U8", swaps_rb_or_uv=True, mean=(123, 116, 103), minimum=(0.6, 0.2, 0.5), gain=(0.017,) * 3),
+    "nv12": Aipp(
+        "YUV420SP_U8",
+        source=(10, 16),
+        crop=(2, 2, 6, 8),
+        matrix=(298, 0, 409, 298, -100, -208, 298, 516, 0),
+        input_bias=(16, 128, 128),
+        padding=(1, 2, 1, 2),
+    ),
+    "xrgb": Aipp("XRGB8888_U8", source=(8, 12), skips_first_byte=True, matrix=(76, 150, 30, 0, 0, 0, 0, 0, 0)),
+    "gray": Aipp("YUV400_U8", source=(16, 16), crop=(1, 1, 0, 0)),
+}
+AIPP_FILES = [aipp_text([block], Frame(name, (8, 12), (8, 12))).strip() for name, block in AIPP_BLOCKS.items()]
+AIPP_KEYS = sorted({key for text in AIPP_FILES for key in re.findall(r"(\w+):", text)})
 
 
 def composed_models():
@@ -244,7 +265,63 @@ def fuzz_dump(rng, folder):
         shutil.rmtree(folder)
 
 
-TARGETS = {"model": fuzz_model, "program": fuzz_program, "options": fuzz_options, "dump": fuzz_dump}
+def mutate_aipp_line(rng, lines):
+    place, draw = rng.randrange(len(lines)), rng.random()
+    key = lines[place].partition(":")[0]
+    if draw < 0.15:
+        del lines[place]
+    elif draw < 0.2:
+        lines.insert(place, rng.choice(lines))
+    elif draw < 0.25:
+        lines[place] = f"{key}: {rng.choice([*JUNK, *AIPP_WORDS])}"
+    elif draw < 0.3:
+        lines[:] = [*lines, *(line.replace("rank: 0", "rank: 1") for line in lines)]
+    else:
+        key = key.strip() if draw < 0.7 else rng.choice(AIPP_KEYS)
+        values = [0, 1, 2, 3, 4, 8, 12, 16, 32, 33, 255, 256, 4096, -1, 2**15 - 1, -(2**15)]
+        if key.startswith(("min", "var", "padding_value")):
+            values = [*REALS, 1, 255, 65504, -65504, 1e-8]
+        elif key in ("crop", "padding") or key.endswith("switch"):
+            values = ["true", "false"]
+        elif key == "input_format":
+            values = AIPP_WORDS
+        lines[:] = [line for line in lines if not line.strip().startswith(f"{key}:")]
+        lines.insert(-1, f"{key}: {rng.choice(values)}")
+
+
+def fuzz_aipp(rng, folder):
+    lines = rng.choice(AIPP_FILES).split("\n")
+    for _ in range(rng.randint(1, 3)):
+        mutate_aipp_line(rng, lines)
+    content = bytearray("\n".join(lines).encode())
+    if (draw := rng.random()) < 0.1:
+        content[rng.randrange(len(content))] = rng.randrange(256)
+    elif draw < 0.13:
+        del content[rng.randrange(len(content)) :]
+    (path := folder / "aipp.cfg").write_bytes(content)
+    shape = rng.choice(["1,3,8,12", "2,3,8,12", "1,1,8,12", "1,8,12,3"])
+    model = parse_model(f"g (float[{shape}] x, float[{shape}] z) => (y) {{ y = Sub(x, z) }}")
+    options = {
+        "aipp": path,
+        "soc": rng.choice(["910B4", "310P3", "310B4"]),
+        "precision": rng.choice(["origin", "fp16"]),
+    }
+    if (draw := rng.random()) < 0.5:
+        json.dumps(onnx2cann.compare(model, preset=rng.choice([None, "yolox", "imagenet"]), **options).to_dict())
+        return
+    program = onnx2cann.compile(model, **options)
+    program.save(folder / "m.cann")
+    try:
+        use(onnx2cann.load(folder / "m.cann"), rng)
+        if draw < 0.6 and shape != "1,8,12,3":
+            onnx2cann.export(model, folder / "atc", **options)
+            again = onnx2cann.compile(model, **options | {"aipp": folder / "atc/aipp.cfg"})
+            assert again.describe()["calls"] == program.describe()["calls"]
+    except onnx2cann.Error as error:
+        raise AssertionError(f"a file that compiles is refused later: {error}") from None
+
+
+TARGETS = {"model": fuzz_model, "program": fuzz_program, "options": fuzz_options, "dump": fuzz_dump, "aipp": fuzz_aipp}
 
 
 def try_seed(target, seed, folder):

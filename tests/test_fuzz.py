@@ -11,7 +11,9 @@ from tests.support import SOCS, node_model, parse_model
 MODEL = parse_model("g (float[2] x) => (y) { y = Relu(x) }")
 
 
-@pytest.mark.parametrize(("target", "seeds"), [("model", 300), ("program", 60), ("options", 1000), ("dump", 100)])
+@pytest.mark.parametrize(
+    ("target", "seeds"), [("model", 300), ("program", 60), ("options", 1000), ("dump", 100), ("aipp", 150)]
+)
 def test_nothing_but_an_error_of_ours_comes_out(target, seeds, tmp_path):
     for seed in range(seeds):
         try_seed(target, seed, tmp_path)

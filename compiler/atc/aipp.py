@@ -6,7 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onnx2cann.compiler.aipp_limits import broken_limit, require_within_limits
+from onnx2cann.compiler.atc.script import shape_flags
 from onnx2cann.compiler.options import Options
+from onnx2cann.errors import UnsupportedError
+from onnx2cann.lowering.ir.dtypes import F32
+from onnx2cann.lowering.ir.tensor import TensorType
 from onnx2cann.lowering.target.chips import Chip
 from onnx2cann.passes.graph import Graph
 from onnx2cann.passes.pictures.aipp import MATRIX_UNIT, MAX_PADDING, MAX_SOURCE_SIDE, PIXEL_FORMATS, Aipp
@@ -39,26 +43,55 @@ def split_preprocessing(graphs: Sequence[Graph], options: Options, chip: Chip) -
     inputs, names = graphs[0].pixels, list(graphs[0].inputs)
     if options.aipp:
         require_within_limits(inputs, str(options.aipp), chip)
+        _require_that_atc_takes(graphs, str(options.aipp))
         blocks = [replace(x.aipp, input_rank=names.index(x.name)) for x in inputs if x.aipp]
         return Split(plain, aipp_text(blocks, inputs[0].frame), f"aipp.cfg has the settings of {options.aipp}")
 
     sizes_vary = any(graph.pixels[0].frame != inputs[0].frame for graph in graphs)
-    if reason := _why_not_decoded(inputs[0], options, sizes_vary):
+    if reason := _why_not_decoded(graphs, options, sizes_vary):
+        _require_no_echo(graphs[0])
         return Split(options, note=f"AIPP {reason}, so model.onnx takes the bytes and prepares them itself")
     decoding = [_decoding(x, names.index(x.name), sizes_vary) for x in inputs]
     whole = [_with_the_rest(block, x) for block, x in zip(decoding, inputs)]
-    if reason := _why_not_whole(inputs[0], whole[0], chip):
+    if reason := next(filter(None, (_why_not_whole(x, block, chip) for x, block in zip(inputs, whole))), ""):
+        _require_no_echo(graphs[0])
         note = f"AIPP {reason}, so it only decodes the bytes, and model.onnx does the rest"
         return Split(replace(options, decoded_by_aipp=True), aipp_text(decoding, inputs[0].frame), note)
     return Split(plain, aipp_text(whole, inputs[0].frame), "AIPP does all of the preprocessing, as aipp.cfg says")
 
 
-def _why_not_decoded(pixels: PixelInput, options: Options, sizes_vary: bool) -> str:
-    frame = pixels.frame
-    if max(frame.stored) > MAX_SOURCE_SIDE:
+def _require_that_atc_takes(graphs: Sequence[Graph], label: str) -> None:
+    next_step = "give --pixels in place of the file, and `export` works around that"
+    for pixels in graphs[0].pixels:
+        if channel_axis(pixels.shape) != CHANNELS_FIRST:
+            cause = f"{label}: for an ONNX model AIPP gives NCHW, and the input '{pixels.name}' has its channels last"
+            raise UnsupportedError(cause, next_step)
+    if _needs_dynamic_dims(graphs):
+        raise UnsupportedError(f"{label}: AIPP does not go with --dynamic_dims, which these shapes need", next_step)
+
+
+def _require_no_echo(graph: Graph) -> None:
+    for pixels in graph.pixels:
+        if pixels.name in graph.outputs:
+            cause = f"the input '{pixels.name}' is also an output, and model.onnx needs that name for the frames"
+            raise UnsupportedError(cause, "choose the other outputs with --out-nodes")
+
+
+def _needs_dynamic_dims(graphs: Sequence[Graph]) -> bool:
+    """Whether ATC needs that flag for the gears, with each picture as the planes that AIPP gives."""
+    types = []
+    for graph in graphs:
+        shapes = {name: x.static_shape or () for name, x in graph.inputs.items()}
+        shapes |= {x.name: (x.batch, x.frame.colours, *x.frame.size) for x in graph.pixels}
+        types.append({name: TensorType(F32, shape) for name, shape in shapes.items()})
+    return any(flag.startswith("--dynamic_dims") for flag in shape_flags(types))
+
+
+def _why_not_decoded(graphs: Sequence[Graph], options: Options, sizes_vary: bool) -> str:
+    if any(max(graph.pixels[0].frame.stored) > MAX_SOURCE_SIDE for graph in graphs):
         return f"takes at most {MAX_SOURCE_SIDE} pixels a side"
-    if options.dynamic_dims:
-        return "does not go with --dynamic-dims"
+    if _needs_dynamic_dims(graphs):
+        return "does not go with ATC's --dynamic_dims"
     if sizes_vary and options.frame_stride:
         return "cannot crop frames of several sizes"
     return ""

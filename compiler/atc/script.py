@@ -44,9 +44,9 @@ def shape_flags(input_types: InputTypes) -> list[str]:
         return [*flags, f"--dynamic_batch_size={','.join(str(gear[0]) for gear in gears)}"]
     listed = ";".join(",".join(map(str, gear)) for gear in gears)
     name = free[0][0]
-    if len(shapes[name][0]) == 4 and free == [(name, axis) for axis in spatial_axes(shapes[name][0])]:
-        layout = "NCHW" if free[0][1] == 2 else "NHWC"
-        return [*flags, f"--input_format={layout}", f"--dynamic_image_size={listed}"]
+    # ATC refuses --input_format=NHWC for an ONNX model (ge/api/atc/main_impl.cc).
+    if len(shapes[name][0]) == 4 and spatial_axes(shapes[name][0]) == (2, 3) and free == [(name, 2), (name, 3)]:
+        return [*flags, "--input_format=NCHW", f"--dynamic_image_size={listed}"]
     return [*flags, "--input_format=ND", f"--dynamic_dims={listed}"]
 
 

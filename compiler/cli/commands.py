@@ -170,7 +170,8 @@ def run(
     """Run a model's aclnn calls."""
     from onnx2cann.compiler.cli.running import run_files
 
-    run_files(flags.open(model), inputs or [], flags.preprocessing(), device, output, save_inputs)
+    module = flags.open(model)
+    run_files(module, inputs or [], flags.preprocessing_for(module), device, output, save_inputs)
 
 
 @command

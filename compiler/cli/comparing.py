@@ -13,6 +13,7 @@ from onnx2cann.compiler.compare.settings import Settings
 from onnx2cann.compiler.compare.tune.search import Trial, tune
 from onnx2cann.compiler.data.sample import assign_files
 from onnx2cann.compiler.files import write_text
+from onnx2cann.compiler.module import Module
 from onnx2cann.compiler.options import Options
 from onnx2cann.compiler.store.read import is_program_file
 from onnx2cann.compiler.tasks.task import Thresholds
@@ -31,9 +32,13 @@ def make_runner(
     against: Path | None = None,
     keeps_boxes: bool = False,
 ) -> Runner:
-    model = None if is_program_file(path) else load_model(path)
+    source = flags.open(path) if is_program_file(path) else load_model(path)
+    if isinstance(source, Module):
+        options = Options(preprocessing=flags.preprocessing_for(source))
+    else:
+        options = flags.options(source)
     settings = Settings(
-        options=flags.options(model) if model else Options(preprocessing=flags.preprocessing()),
+        options=options,
         task=judging.task,
         decoder=None if judging.decoder is None else UserFunction(judging.decoder),
         thresholds=Thresholds(judging.conf, judging.iou, judging.min_dice),
@@ -44,7 +49,7 @@ def make_runner(
         max_drop=judging.max_drop,
         keeps_boxes=keeps_boxes,
     )
-    runner = Runner(model, settings) if model else runner_for_program(flags.open(path), None, settings)
+    runner = runner_for_program(source, None, settings) if isinstance(source, Module) else Runner(source, settings)
     for warning in runner.warnings:
         warn(warning)
     return runner

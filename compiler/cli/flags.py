@@ -204,6 +204,14 @@ class SampleFlags(CompileFlags):
 
     reads_pictures: ClassVar[bool] = True
 
+    def preprocessing_for(self, module: "Module") -> "Preprocessing":
+        """Without any picture flag, a program that takes bytes says for itself what the model wants."""
+        from onnx2cann.passes.pictures.pixel_input import described
+
+        values = [getattr(self, field.name) for field in fields(PictureFlags)] + [self.window, self.spacing]
+        is_given = self.tile or self.overlap is not None or any(value is not None for value in values)
+        return described(self.preprocessing() if is_given else None, module.pixel_inputs)
+
     def preprocessing(self) -> "Preprocessing":
         return replace(
             super().preprocessing(),

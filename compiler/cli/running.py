@@ -26,7 +26,9 @@ def run_files(
     files, program = assign_files(module.input_types, arguments), Program(module)
     samples = list_samples(files, list(module.routine.inputs), excluded=folder)
     names = list(module.routine.outputs)
-    pixel_inputs = [pixels for variant in module.variants for pixels in variant.pixels]
+    pixel_inputs = [pixels.for_model(pixels.dtype, pixels.shape, preprocessing) for pixels in module.pixel_inputs]
+    if any(pixels.preprocessing != preprocessing for pixels in module.pixel_inputs):
+        warn("the program prepares its frames as it was compiled to; the picture flags only fit a photo into a frame")
     for note in samples.notes:
         warn(note)
 

@@ -20,6 +20,7 @@ from onnx2cann.compiler.program import Program, parts_of
 from onnx2cann.compiler.tasks.task import DEFAULT_CONFIDENCE, DEFAULT_NMS_IOU, Thresholds
 from onnx2cann.compiler.tasks.user_decoder import DecoderSource, UserFunction
 from onnx2cann.errors import Error, refuse
+from onnx2cann.passes.pictures.pixel_input import described
 from onnx2cann.passes.read.load import ModelSource, load_model
 
 PathLike = str | os.PathLike[str]
@@ -67,7 +68,10 @@ def compare(
     if isinstance(model, Program):
         if settings.options != Options(preprocessing=settings.options.preprocessing):
             raise Error("the program is compiled already, so no option can change it", "pass the ONNX file instead")
-        runner = runner_for_program(*parts_of(model), settings)
+        module, source = parts_of(model)
+        given = None if settings.options == Options() else settings.options.preprocessing
+        settings = replace(settings, options=Options(preprocessing=described(given, module.pixel_inputs)))
+        runner = runner_for_program(module, source, settings)
     else:
         runner = Runner(load_model(model), settings)
     comparison = run_comparison(runner, list_cases(runner, inputs), executor)

@@ -154,6 +154,8 @@ def _add_what_was_left_out(verdict: Verdict, runner: Runner, unjudged: Sequence[
     lost = [name for name in runner.reference.unpaired if name not in finished]
     if lost and runner.settings.reference is not None and not runner.settings.options.out_nodes:
         verdict.doubts.append(f"the model lacks the reference's output '{lost[0]}'")
+    if runner.aipp_differences and runner.settings.max_drop is None and not verdict.faults:
+        verdict.doubts.append("the AIPP file does not do what the model wants, though these samples hardly show it")
     if runner.lacking:
         verdict.doubts.insert(0, f"onnxruntime has no {listed(runner.lacking)}, so only what comes before is compared")
         verdict.notes.append("to judge the whole model, give the one that it was made from with --reference")

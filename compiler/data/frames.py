@@ -9,7 +9,7 @@ from PIL import Image
 from onnx2cann.compiler.data.images import from_0_to_255, open_picture, picture_to_input, placed
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array, TensorType
-from onnx2cann.passes.pictures.colour import MATRICES
+from onnx2cann.passes.pictures.colour import GREY_WEIGHTS, MATRICES
 from onnx2cann.passes.pictures.frame import Frame, size_text
 from onnx2cann.passes.pictures.pixel_input import PixelInput
 from onnx2cann.passes.pictures.placement import Placement
@@ -22,7 +22,7 @@ _SIZES_SUGGESTED = 4
 def photo_in_frame(path: Path, pixels: PixelInput) -> tuple[Array, Placement]:
     """Returns the photo as a camera of this size would show it, in RGB bytes."""
     wanted, size = pixels.preprocessing, pixels.frame.size
-    image = from_0_to_255(path, open_picture(path), pixels.channels == 1, wanted)
+    image = from_0_to_255(path, open_picture(path), pixels.channels == pixels.frame.colours == 1, wanted)
     if wanted.centre_crop and pixels.placement.resized != size:
         wanted = Preprocessing(letterbox=True)  # the program crops, and must find the whole photo
     placement = wanted.placement((image.height, image.width), size)
@@ -30,9 +30,13 @@ def photo_in_frame(path: Path, pixels: PixelInput) -> tuple[Array, Placement]:
 
 
 def model_input(picture: Array, pixels: PixelInput) -> tuple[Array, Array]:
-    """Returns a frame's picture as the model sees it, and one place of the batch in the model's own input."""
-    image = Image.fromarray(picture).convert("L" if pixels.channels == 1 else "RGB")
-    seen = placed(image, pixels.placement, pixels.channels, pixels.preprocessing.antialias)
+    """Returns a frame's picture as the model sees it, and one place of the batch in the model's own input.
+
+    Like the program, this does not round to bytes on the way, since that noise alone can change a mask.
+    """
+    planes = [picture @ GREY_WEIGHTS] if pixels.channels == 1 else picture.transpose(2, 0, 1)
+    images = (Image.fromarray(np.ascontiguousarray(plane, np.float32)) for plane in planes)
+    seen = np.dstack([placed(image, pixels.placement, 1, pixels.preprocessing.antialias) for image in images])
     return seen, picture_to_input(seen, TensorType(pixels.dtype, pixels.shape[-3:]), pixels.preprocessing)
 
 
@@ -53,14 +57,15 @@ def encoded(picture: Array, frame: Frame) -> Array:
 
 
 def decoded(content: Array, frame: Frame) -> Array:
-    """Returns the picture in the bytes of one frame, in RGB."""
+    """Returns the picture in the bytes of one frame, in RGB from 0 to 255."""
     if not frame.is_yuv:
         order = [0, 0, 0] if frame.format == "gray" else [frame.format.index(name) for name in "rgb"]
         return np.ascontiguousarray(content[frame.region][..., order])
     matrix, (height, width) = MATRICES[frame.matrix], frame.stored
     pairs = content[height:].reshape(height // 2, width // 2, 2).repeat(2, 0).repeat(2, 1)
     yuv = np.dstack([content[:height].clip(matrix.zero[0]), pairs if frame.format == "nv12" else pairs[..., ::-1]])
-    return _bytes((yuv[frame.region] - np.array(matrix.zero, np.float32)) @ matrix.to_rgb.T.astype(np.float32))
+    rgb = (yuv[frame.region] - np.array(matrix.zero, np.float32)) @ matrix.to_rgb.T.astype(np.float32)
+    return np.asarray(rgb.clip(0, 255))
 
 
 def read_raw_frames(path: Path, choices: list[PixelInput]) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 
 from onnx2cann.passes.arrays import Array
 from onnx2cann.passes.pictures.aipp import MATRIX_UNIT, Aipp
+from onnx2cann.passes.pictures.axes import CHANNELS_LAST, channel_axis
 from onnx2cann.passes.pictures.colour import GREY_WEIGHTS, MATRICES
 from onnx2cann.passes.pictures.pixel_input import PixelInput
 from onnx2cann.passes.pictures.preprocessing import LETTERBOX_GREY
@@ -17,6 +18,8 @@ _ROW_ALIGNMENT = 16
 def evident_mistakes(pixels: PixelInput, aipp: Aipp) -> Iterator[str]:
     """These need no knowledge of how the model was trained."""
     gain, zero = np.array(aipp.gain[: pixels.channels]), np.add(aipp.mean, aipp.minimum)[: pixels.channels]
+    if channel_axis(pixels.shape) == CHANNELS_LAST:
+        yield f"for an ONNX model AIPP gives NCHW, and '{pixels.name}' has its channels last"
     if pixels.channels == 3 and aipp.is_yuv and not aipp.matrix:
         yield "csc_switch is not true, so YUV reaches the model"
     if pixels.channels == 3 and not aipp.is_yuv and aipp.matrix:
@@ -56,7 +59,8 @@ def _colour_difference(pixels: PixelInput, aipp: Aipp) -> str:
     conversion = np.reshape(aipp.matrix, (3, 3)) / MATRIX_UNIT if aipp.matrix else np.eye(3)
     own = (conversion @ np.eye(3 if frame.is_yuv else len(frame.format))[aipp.channel_order])[:channels]
     to_model = np.array([GREY_WEIGHTS]) if channels == 1 else np.eye(3)[:: -1 if pixels.preprocessing.bgr else 1]
-    order = f"--pixels {frame.format} and a model that wants {'BGR' if pixels.preprocessing.bgr else 'RGB'}"
+    colours = "BGR" if pixels.preprocessing.bgr else "RGB"
+    order = f"--pixels {frame.format} and a model that wants {'grey' if channels == 1 else colours}"
     if not frame.is_yuv:
         wanted = to_model @ np.eye(len(frame.format))[[frame.format.index(letter) for letter in "rgb"]]
         if _same(own, wanted):

@@ -34,10 +34,7 @@ class Camera:
     is_decoded: bool = False  # whether AIPP turns the bytes into planes of RGB, ahead of the graph
 
     def __post_init__(self) -> None:
-        if self.preprocessing.tile or self.preprocessing.window or self.preprocessing.spacing:
-            raise Error(
-                "--tile, --window and --spacing do not apply to a camera's bytes", "leave them out, or --pixels"
-            )
+        self.preprocessing.require_fit_for_frames()
         if self.aipp and (self.size or self.stored):
             raise Error(f"{self.aipp.label} gives the frame's size itself", "leave out --frame and --frame-stride")
         if self.matrix and self.format not in (None, *YUV_FORMATS):
@@ -60,9 +57,9 @@ class Camera:
         size = self.size or extent
         stored = (size[0], *self.stored)[-2:] if self.stored else size
         frame = Frame(str(self.format), stored, size, matrix=self.matrix or DEFAULT_MATRIX)
-        # A frame of the model's own size has been fitted by the application.
-        placement = Placement.unchanged(size) if size == extent else self.preprocessing.placement(size, extent)
-        return PixelInput(name, frame, dtype, shape, self.preprocessing, placement)
+        return PixelInput(
+            name, frame, dtype, shape, self.preprocessing, self.preprocessing.frame_placement(size, extent)
+        )
 
     def _through_aipp(self, aipp: Aipp, file: AippFile, label: str, types: Types, names: Sequence[str]) -> PixelInput:
         if aipp.input_rank >= len(names) or names[aipp.input_rank] not in types:
@@ -74,7 +71,7 @@ class Camera:
             cause = f"{file.label}: the input '{name}' is {dtype}{list(shape)}, not a batch of float pictures"
             raise Error(cause, "point related_input_rank at the picture, or use --pixels in place of the file")
         formats = PIXEL_FORMATS[aipp.input_format]
-        format = self.format or file.pixels or formats[0]
+        format = self.format or (file.pixels if file.pixels in formats else formats[0])
         if format not in formats:
             cause = f"{file.label} reads {aipp.input_format}, which {format} pixels are not"
             raise Error(cause, f"correct its input_format, or give --pixels {' or '.join(formats)}")

@@ -39,8 +39,10 @@ class PixelInput:
     @property
     def is_lossless(self) -> bool:
         """Whether the program gives the model exactly what it would get from the frame's picture."""
-        keeps_colours = not self.frame.is_yuv and self.frame.colours == self.channels
-        return keeps_colours and self.placement.resized == self.frame.size and self.aipp is None
+        if self.frame.is_yuv or self.frame.colours < self.channels or self.aipp:
+            return False
+        mixes_pixels = self.frame.colours != self.channels or self.placement.resized != self.frame.size
+        return self.dtype.kind == "f" or not mixes_pixels  # either side may round a half up or down
 
     @property
     def zero_and_gain(self) -> tuple[Array, Array]:
@@ -54,13 +56,13 @@ class PixelInput:
 
     def for_model(self, dtype: np.dtype[Any], shape: StaticShape, preprocessing: Preprocessing) -> "PixelInput":
         """Returns how the same frames reach another model, or the same one by another description."""
-        extent = tuple(shape[axis] for axis in spatial_axes(shape))
-        placement = (
-            self.placement if extent == self.placement.extent else preprocessing.placement(self.frame.size, extent)
-        )
+        preprocessing.require_fit_for_frames()
+        placement = preprocessing.frame_placement(self.frame.size, tuple(shape[axis] for axis in spatial_axes(shape)))
+        if placement == self.preprocessing.frame_placement(self.frame.size, self.placement.extent):
+            placement = self.placement  # an AIPP file may pad other sides than the description would
         return replace(self, dtype=dtype, shape=shape, preprocessing=preprocessing, placement=placement)
 
 
-def described(given: Preprocessing, inputs: Sequence[PixelInput]) -> Preprocessing:
+def described(given: Preprocessing | None, inputs: Sequence[PixelInput]) -> Preprocessing:
     """Returns what the model wants: as the user says, or else as the program was compiled."""
-    return inputs[0].preprocessing if inputs and given == Preprocessing() else given
+    return given or (inputs[0].preprocessing if inputs else Preprocessing())

@@ -72,10 +72,19 @@ class Preprocessing:
             offsets = -round((sizes[0] - extent[0]) / 2), -round((sizes[1] - extent[1]) / 2)
         return Placement(source, extent, tuple(size / length for size, length in zip(sizes, source)), offsets)
 
+    def frame_placement(self, size: StaticShape, extent: StaticShape) -> Placement:
+        """A frame of the input's own size has been fitted by the application."""
+        return Placement.unchanged(size) if size == extent else self.placement(size, extent)
+
     def windowed(self, intensities: Array) -> Array:
         """Returns the intensities within the window, from 0 to 1."""
         low, high = self.window
         return np.asarray(((intensities - low) / (high - low)).clip(0, 1))
+
+    def require_fit_for_frames(self) -> None:
+        if self.tile or self.window or self.spacing:
+            cause = "--tile, --window and --spacing do not apply to a camera's bytes"
+            raise Error(cause, "leave them out, or compile without --pixels")
 
     def require_channels(self, channels: int) -> None:
         counts_fit = len(self.mean) in (1, channels) and len(self.std) in (1, channels)

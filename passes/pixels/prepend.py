@@ -10,6 +10,7 @@ from onnx2cann.passes.pictures.aipp import AFTER_AIPP_KEY
 from onnx2cann.passes.pictures.aipp_mistakes import evident_mistakes
 from onnx2cann.passes.pictures.axes import CHANNELS_LAST, channel_axis
 from onnx2cann.passes.pictures.camera import Camera
+from onnx2cann.passes.pictures.frame import size_text
 from onnx2cann.passes.pictures.pixel_input import PixelInput
 from onnx2cann.passes.pixels.aipp import through_aipp
 from onnx2cann.passes.pixels.described import decoded, prepared
@@ -27,7 +28,9 @@ def take_pixels(graph: Graph, camera: Camera, input_names: Sequence[str]) -> Non
         if camera.aipp and pixels.aipp:
             graph.notes += [f"{camera.aipp.label}: {mistake}" for mistake in evident_mistakes(pixels, pixels.aipp)]
     if camera.is_decoded:
-        graph.metadata[AFTER_AIPP_KEY] = "takes RGB from 0 to 255"
+        placement = graph.pixels[0].placement
+        fitting = "" if placement.source == placement.extent else f", and fits it to {size_text(placement.extent)}"
+        graph.metadata[AFTER_AIPP_KEY] = f"takes RGB from 0 to 255{fitting}"
     if camera.aipp:
         graph.notes += camera.aipp.warnings
 

@@ -7,7 +7,6 @@ from onnx2cann.compiler.compare.explain.layers import Layer, compare_layers, fir
 from onnx2cann.compiler.compare.explain.om_layers import compare_om_layers, is_first_layer
 from onnx2cann.compiler.compare.explain.preprocessing import (
     FROM_THE_FIRST_LAYER,
-    aipp_differences,
     suspect_preprocessing,
     suspect_the_frames,
 )
@@ -37,7 +36,8 @@ def explain(comparison: Comparison, with_msprobe: bool) -> Explanation:
     sample = whole.window(worst.outcome.worst_window)
     layers = compare_layers(runner, sample, rounding, with_msprobe)
     saturating, notes = _saturation(runner, layers)
-    notes += (aipp_notes := aipp_differences(runner))
+    aipp_notes = [f"suspect the AIPP file: {cause}" for cause in runner.aipp_differences]
+    notes += aipp_notes
     if not comparison.verdict.faults:
         return Explanation(layers, None, saturating, notes)
 

@@ -1,7 +1,6 @@
 """Tests whether a board or a program that fails was simply fed other inputs than the oracle."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,10 +10,8 @@ from onnx2cann.compiler.compare.score.distance import overall_error
 from onnx2cann.compiler.data.sample import Sample, with_frames_decoded
 from onnx2cann.lowering.ir.dtypes import widened
 from onnx2cann.lowering.ir.tensor import Array
-from onnx2cann.passes.pictures.aipp import AFTER_AIPP_KEY
-from onnx2cann.passes.pictures.aipp_mistakes import differences
 from onnx2cann.passes.pictures.axes import channel_axis
-from onnx2cann.passes.pictures.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+from onnx2cann.passes.pictures.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 
 _CLOSER = 4  # how many times nearer a changed input must bring the oracle to the board, to explain it
 _FAR = 0.1  # an overall error that local damage does not reach
@@ -46,15 +43,6 @@ def suspect_preprocessing(runner: Runner, run: Run, layers: Sequence[Layer], rou
     if _distance(run.got, run.want) > _FAR and any(channel_axis(x.shape) for x in run.inputs.values()):
         return [f"if the board prepared the pictures itself, suspect the preprocessing: {_CHECK}"]
     return []
-
-
-def aipp_differences(runner: Runner) -> list[str]:
-    # A model that `export` wrote may finish the preprocessing itself, and then wants plain RGB.
-    finishes = any(entry.key == AFTER_AIPP_KEY for entry in runner.model.proto.metadata_props)
-    wanted = Preprocessing(scale=1) if finishes else runner.preprocessing
-    inputs = (runner.compiled.variants[0] if runner.compiled else runner.graphs[0]).pixels
-    found = (cause for x in inputs if x.aipp for cause in differences(replace(x, preprocessing=wanted), x.aipp))
-    return [f"suspect the AIPP file: {cause}" for cause in dict.fromkeys(found)]
 
 
 def suspect_the_frames(runner: Runner, sample: Sample, run: Run) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 from onnx2cann.caching import cached_property
 from onnx2cann.compiler.compare.run.board import Board
 from onnx2cann.compiler.compare.run.cache import cached
+from onnx2cann.compiler.compare.run.frames import aipp_differences, for_the_oracle
 from onnx2cann.compiler.compare.run.om_dump import OmDump
 from onnx2cann.compiler.compare.run.oracle import OracleFailure, OracleLacksOperator
 from onnx2cann.compiler.compare.run.reach import reach_of
@@ -34,8 +35,6 @@ from onnx2cann.lowering.ir.tensor import Array, TensorType
 from onnx2cann.lowering.routine import Call
 from onnx2cann.lowering.target.chips import find_chip
 from onnx2cann.passes.graph import Graph, Value
-from onnx2cann.passes.pictures.axes import channel_axis
-from onnx2cann.passes.pictures.pixel_input import PixelInput, described
 from onnx2cann.passes.precision.modes import find_mode
 from onnx2cann.passes.read.load import ModelFile, ModelSource, load_model
 from onnx2cann.passes.read.parse import node_names
@@ -77,9 +76,10 @@ class Runner:
         self._tails: list[Tail | None] = []
 
         variants: Sequence[Variant | Graph] = compiled.variants if compiled else self.graphs
+        self.preprocessing = settings.options.preprocessing
         own = [pixels for variant in variants for pixels in variant.pixels]
-        self.preprocessing = described(settings.options.preprocessing, own)
-        self.pixel_inputs = [self._for_the_oracle(pixels) for pixels in own]
+        self.pixel_inputs = [for_the_oracle(x, self.preprocessing, model, self.reference) for x in own]
+        self.aipp_differences = aipp_differences(own, self.preprocessing, model)
 
     @cached_property
     def om_dump(self) -> OmDump | None:
@@ -160,14 +160,6 @@ class Runner:
         oracle = self.reference.tensors(tensors_of(tie_breaks.values()), run.inputs)
         borrowed = run_borrowing(variant, self.chip, feeds, tie_breaks, oracle, margin)
         return BorrowedRun(_widened(borrowed.outputs), borrowed.counts) if borrowed.counts else None
-
-    def _for_the_oracle(self, pixels: PixelInput) -> PixelInput:
-        """A reference may take another size than the model, such as one that `export` has made resize the frames."""
-        dtype, declared = self.reference.declared_input(pixels.name)
-        shape = pixels.shape
-        if declared and len(declared) == len(shape):
-            shape = tuple(theirs if isinstance(theirs, int) else ours for theirs, ours in zip(declared, shape))
-        return pixels.for_model(dtype, shape if channel_axis(shape) else pixels.shape, self.preprocessing)
 
     def _use(self, module: Module) -> None:
         self.module, self._simulator = module, Simulator(module)

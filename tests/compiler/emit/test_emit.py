@@ -46,6 +46,17 @@ int main(void) {
     return 0;
 }
 """
+FRAME_CLIENT = """
+#include <stdio.h>
+#include "model.h"
+int main(void) {
+    const O2cFrame* f = o2c_frame(0, 1);
+    if (!f || o2c_frame(0, 0) || o2c_frame(0, 2) || o2c_frame(1, 1)) return 1;
+    printf("%s %dx%d in %dx%d, ", f->pixels, f->width, f->height, f->stored_width, f->stored_height);
+    printf("scale %g %g, offset %g %g", f->scale_x, f->scale_y, f->offset_x, f->offset_y);
+    return 0;
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -156,6 +167,21 @@ def test_a_flipped_bit_and_two_samples_of_one_name_are_refused(runner, project):
     np.save("twins/a.npy", X)
     X.tofile("twins/a.bin")
     assert "the same output files" in runner("--input", "twins").stderr
+
+
+def test_an_application_learns_its_frames_and_how_to_map_boxes_back(tmp_path):
+    model = parse_model("g (float[1] gain, float[1,3,16,16] x) => (y) { y = Mul(x, gain) }")
+    camera = {"pixels": "nv12", "frame": (64, 36), "frame_stride": (80, 48), "preset": "ultralytics"}
+    emit_project(onnx2cann.compile(model, **camera)._module, tmp_path)
+    (tmp_path / "client.c").write_text(FRAME_CLIENT)
+    for command in (
+        ["cmake", "-B", "build", f"-DASCEND_HOME_PATH={host_toolkit()}", "-DCMAKE_BUILD_TYPE=Debug"],
+        ["cmake", "--build", "build", "--target", "model"],
+        ["cc", "-std=c99", "-Wall", "-Werror", "client.c", "-Lbuild", "-lmodel", "-Wl,-rpath,build", "-o", "client"],
+    ):
+        subprocess.run(command, cwd=tmp_path, check=True)
+    result = subprocess.run("./client", cwd=tmp_path, env=host_environment("Ascend910B4"), capture_output=True)
+    assert (result.returncode, result.stdout) == (0, b"nv12 64x36 in 80x48, scale 0.25 0.25, offset 0 3")
 
 
 def test_the_library_is_usable_from_c(project):

@@ -1,5 +1,7 @@
 """AIPP files: simulated, checked, judged, and written by `export`."""
 
+import re
+
 import cv2
 import numpy as np
 import onnx
@@ -186,6 +188,64 @@ def test_what_export_writes_reads_back_with_the_same_verdict(tmp_path, model, ph
     ).to_dict()
     assert (direct["status"], back["status"]) == ("pass", "pass")
     assert not [note for note in back["notes"] if "suspect" in note]
+    alone = onnx2cann.compare(folder / "model.onnx", photo, aipp=folder / "aipp.cfg", **judging)
+    assert alone.status == "pass"
+
+
+@pytest.mark.parametrize(("declared", "shape"), [("1,3,H,W", (1, 3, 24, 32)), ("1,H,W,3", (1, 24, 32, 3))])
+def test_an_export_that_resizes_reads_back_against_a_model_of_free_size(tmp_path, photo, declared, shape):
+    onnx.save(parse_model(f"g (float[{declared}] x) => (y) {{ y = Relu(x) }}"), model := tmp_path / "m.onnx")
+    wanted = {"preset": "ultralytics"}
+    onnx2cann.export(
+        model, folder := tmp_path / "atc", input_shapes={"x": shape}, pixels="bgr", frame=(90, 40), **wanted
+    )
+    back = onnx2cann.compare(folder / "model.onnx", photo, aipp=folder / "aipp.cfg", reference=model, **wanted)
+    assert back.status == "pass"
+
+
+def test_a_swap_that_grey_photos_hide_is_no_pass(tmp_path, model):
+    Image.fromarray(data.camera()).save(grey := tmp_path / "grey.png")
+    assert onnx2cann.compare(model, grey, aipp=write(tmp_path, **SCALED), task="generic").status == "pass"
+    swapped = write(tmp_path, rbuv_swap_switch="true", **SCALED)
+    report = onnx2cann.compare(model, grey, aipp=swapped, task="generic").to_dict()
+    assert report["status"] == "inconclusive"
+    assert "red and blue are swapped" in report["notes"][0]
+
+
+def test_a_grey_model_is_judged_on_the_colours_that_the_camera_gives(tmp_path, photo):
+    def status(**keys):
+        path = write(tmp_path, **keys, **SCALED)
+        return onnx2cann.compare(identity((1, 1, 16, 16)), photo, aipp=path, task="generic").status
+
+    assert status() == "fail"  # it takes the red channel for grey
+    assert status(**matrix((76, 150, 30, 0, 0, 0, 0, 0, 0)), output_bias_0=0) == "pass"
+
+
+def test_inputs_of_two_formats_are_exported_and_read_back(tmp_path):
+    model = parse_model("g (float[1,3,8,16] a, float[1,1,8,16] b) => (y) { y = Add(a, b) }")
+    path = write(tmp_path, "YUV420SP_U8", **matrix(BT601))
+    path.write_text(path.read_text() + " aipp_op { aipp_mode: static input_format: YUV400_U8 related_input_rank: 1 }")
+    onnx2cann.export(model, tmp_path / "atc", aipp=path)
+    frames = onnx2cann.compile(model, aipp=tmp_path / "atc/aipp.cfg").describe()["frames"]
+    assert [frame["pixels"] for frame in frames] == ["nv12", "gray"]
+
+
+def test_export_gives_atc_no_layout_that_it_refuses(tmp_path):
+    def script(text, **options):
+        onnx2cann.export(parse_model(text), tmp_path / "atc", **options)
+        return (tmp_path / "atc/convert.sh").read_text()
+
+    pair = "g (float[1,3,H,W] a, float[1,3,H,W] b) => (y) { y = Sub(a, b) }"
+    last = "g (float[1,H,W,3] x) => (y) { y = Relu(x) }"
+    gears = {"dynamic_image_size": [(8, 8), (16, 16)]}
+    for text in (script(pair, pixels="bgr", **gears), script(last, **gears)):
+        assert re.findall(r"--input_format=\w+|--insert_op_conf", text) == ["--input_format=ND"]
+    with pytest.raises(onnx2cann.Error, match="does not go with --dynamic_dims"):
+        script(pair, aipp=write(tmp_path), **gears)
+    with pytest.raises(onnx2cann.Error, match="has its channels last"):
+        script(last, aipp=write(tmp_path), input_shapes={"x": (1, 8, 8, 3)})
+    with pytest.raises(onnx2cann.Error, match="is also an output"):
+        script("g (float[1,3,8,8] x) => (x, y) { y = Relu(x) }", pixels="bgr", frame=(16, 16))
 
 
 def test_the_exported_numbers_are_the_vendors(tmp_path, model):

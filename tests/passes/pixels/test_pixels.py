@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -134,6 +135,47 @@ def test_gears_a_saved_program_and_the_emitted_code_take_the_same_bytes(tmp_path
     loaded, feeds = onnx2cann.load(tmp_path / "p.cann"), {"x": noise(1, 12, 8)}
     assert loaded.describe()["other_shapes"][0]["frames"] == program.describe()["other_shapes"][0]["frames"] != []
     np.testing.assert_array_equal(loaded.run(feeds, "host")["y"], program.run(feeds)["y"])
+
+
+@pytest.mark.parametrize("preset", [None, "ultralytics", "yolox", "imagenet"])
+@pytest.mark.parametrize(("channels", "frame"), [(3, (60, 34)), (3, (7, 10)), (1, (60, 34))])
+def test_a_resize_on_the_chip_is_held_to_float32(preset, channels, frame):
+    options = {"pixels": "bgr", "frame": frame, "preset": preset, "mean": (0.5,), "std": (0.5,), "task": "generic"}
+    report = onnx2cann.compare(identity((1, channels, 16, 16)), **options).to_dict()
+    assert report["status"] == "pass"
+    assert report["outputs"][0]["judged_by"] == "channels, within 0.001"
+
+
+@pytest.fixture
+def compiled(cli):
+    """Compiles p.cann from m.onnx, beside a photo."""
+    onnx.save(identity((1, 3, 16, 16)), "m.onnx")
+    Image.fromarray(noise(20, 50, 3)).save("a.png")
+    return lambda *flags: cli("compile", "m.onnx", "-o", "p.cann", "--pixels", "bgr", *flags)
+
+
+@pytest.mark.parametrize(
+    ("built", "wanted", "verdict"),
+    [
+        (["--preset", "yolox"], [], "PASS"),
+        (["--preset", "yolox"], ["--preset", "yolox"], "PASS"),
+        ([], ["--letterbox"], "FAIL"),
+        (["--letterbox"], ["--stretch"], "FAIL"),
+        (["--bgr"], ["--rgb"], "FAIL"),
+    ],
+)
+def test_a_compiled_program_is_held_to_the_picture_flags_that_are_given(cli, compiled, built, wanted, verdict):
+    compiled("--frame", "40x20", *built)
+    result = cli("compare", "p.cann", "--reference", "m.onnx", "--input", "a.png", "--task", "generic", *wanted)
+    assert result.out.startswith(verdict)
+
+
+def test_the_picture_flags_of_run_fit_the_photo_and_do_not_change_a_compiled_program(cli, compiled):
+    compiled()
+    assert "as it was compiled" in cli("run", "p.cann", "--input", "a.png", "--letterbox", "--save-inputs", "in").err
+    assert (np.load("in/a.npy")[0, 0] == 114).all()
+    for command in (["run"], ["compare", "--reference", "m.onnx"]):
+        assert "do not apply to a camera's bytes" in cli(*command, "p.cann", "--input", "a.png", "--tile").err
 
 
 @pytest.mark.parametrize(
