@@ -7,6 +7,8 @@ from onnx2cann.compiler.compare.explain.layers import Layer, compare_layers, fir
 from onnx2cann.compiler.compare.explain.om_layers import compare_om_layers, is_first_layer
 from onnx2cann.compiler.compare.explain.preprocessing import (
     FROM_THE_FIRST_LAYER,
+    from_its_frames,
+    share_of_the_frames,
     suspect_preprocessing,
     suspect_the_frames,
 )
@@ -33,7 +35,7 @@ def explain(comparison: Comparison, with_msprobe: bool) -> Explanation:
         return Explanation()
     runner, rounding, worst = comparison.runner, comparison.standard.rounding, comparison.worst_first[0]
     whole = runner.read(comparison.worst_entries[0])
-    sample = whole.window(worst.outcome.worst_window)
+    sample = from_its_frames(runner, whole.window(worst.outcome.worst_window))
     layers = compare_layers(runner, sample, rounding, with_msprobe)
     saturating, notes = _saturation(runner, layers)
     aipp_notes = [f"suspect the AIPP file: {cause}" for cause in runner.aipp_differences]
@@ -45,9 +47,10 @@ def explain(comparison: Comparison, with_msprobe: bool) -> Explanation:
     if runner.board and not all(output.passed for output in comparison.verdict.outputs):
         notes += suspect_preprocessing(runner, run, layers, rounding)
     elif runner.pixel_inputs:
-        frame_notes = [] if aipp_notes else suspect_the_frames(runner, whole, run)
+        frame_notes = [] if aipp_notes else suspect_the_frames(runner, sample, run)
         if aipp_notes or frame_notes:  # no layer is to blame for what it is fed
             return Explanation(layers, None, saturating, [*notes, *frame_notes])
+        notes += share_of_the_frames(runner, sample, run)
     if runner.module and runner.module.is_quantised and (blame := blame_a_tensor(comparison, run)):
         return Explanation(layers, {"node": blame.node}, saturating, [blame.note, *notes])
     notes += _tie_notes(comparison, run)

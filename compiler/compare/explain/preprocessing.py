@@ -14,6 +14,7 @@ from onnx2cann.passes.pictures.axes import channel_axis
 from onnx2cann.passes.pictures.preprocessing import IMAGENET_MEAN, IMAGENET_STD
 
 _CLOSER = 4  # how many times nearer a changed input must bring the oracle to the board, to explain it
+_PARTLY_CLOSER = 1.1
 _FAR = 0.1  # an overall error that local damage does not reach
 _CHECK = "check the board's channel order, scale, mean and resizing, or feed it the files of `run --save-inputs`"
 FROM_THE_FIRST_LAYER = f"the board differs from the first layer on, so suspect the preprocessing: {_CHECK}"
@@ -45,27 +46,41 @@ def suspect_preprocessing(runner: Runner, run: Run, layers: Sequence[Layer], rou
     return []
 
 
-def suspect_the_frames(runner: Runner, sample: Sample, run: Run) -> list[str]:
+def from_its_frames(runner: Runner, sample: Sample) -> Sample:
+    """Returns the sample with the oracle fed from the program's bytes, so that no layer is blamed for their loss."""
+    if not sample.frames:
+        return sample
+    return with_frames_decoded(Sample(sample.name, sample.stem, sample.program_feeds), runner.pixel_inputs)
+
+
+def suspect_the_frames(runner: Runner, from_bytes: Sample, run: Run) -> list[str]:
     """For a program that takes a camera's bytes: is the loss in the bytes, or in what is done to them?"""
-    if any(y.shape != run.want[name].shape for name, y in run.got.items()):
-        return []
-    from_bytes = with_frames_decoded(Sample(sample.name, sample.stem, sample.program_feeds), runner.pixel_inputs)
     if _explains(runner, run, from_bytes.feeds):
-        format = runner.pixel_inputs[0].frame.format
-        return [
-            f"the difference is in the {format} frames, which hold less colour than the photos: onnxruntime follows "
-            "the program on the same frames. --labels with --max-drop measures what that costs, and raw frames "
-            "as --input judge the program alone"
-        ]
+        return [f"the difference is {_in_the_frames(runner)}"]
     for mistake, feeds in _mistaken_feeds(run.inputs):
         if _explains(runner, run, feeds):
             return [f"suspect the preprocessing: the program's outputs are those of an input with {mistake}"]
     return []
 
 
-def _explains(runner: Runner, run: Run, feeds: Arrays) -> bool:
+def share_of_the_frames(runner: Runner, from_bytes: Sample, run: Run) -> list[str]:
+    if _explains(runner, run, from_bytes.feeds, _PARTLY_CLOSER):
+        return [f"part of the difference is {_in_the_frames(runner)}"]
+    return []
+
+
+def _in_the_frames(runner: Runner) -> str:
+    return (
+        f"in the {runner.pixel_inputs[0].frame.format} frames, which hold less colour than the photos. --labels "
+        "with --max-drop measures what that costs, and raw frames as --input judge the program alone"
+    )
+
+
+def _explains(runner: Runner, run: Run, feeds: Arrays, closer: float = _CLOSER) -> bool:
+    if any(y.shape != run.want[name].shape for name, y in run.got.items()):
+        return False
     want = {name: widened(y) for name, y in runner.oracle_outputs(feeds).items()}
-    return _distance(run.got, want) * _CLOSER < _distance(run.got, run.want)
+    return _distance(run.got, want) * closer < _distance(run.got, run.want)
 
 
 def _distance(got: Arrays, want: Arrays) -> float:

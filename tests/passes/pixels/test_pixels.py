@@ -146,6 +146,15 @@ def test_a_resize_on_the_chip_is_held_to_float32(preset, channels, frame):
     assert report["outputs"][0]["judged_by"] == "channels, within 0.001"
 
 
+@pytest.mark.parametrize("precision", ["origin", "fp16"])
+def test_no_layer_is_blamed_for_the_chroma_that_the_frames_lack(tmp_path, precision):
+    Image.fromarray(noise(8, 12, 3)).save(photo := tmp_path / "a.png")
+    report = onnx2cann.compare(convolution(), photo, pixels="nv12", precision=precision, task="generic").to_dict()
+    assert report["status"] == "fail"
+    assert "the difference is in the nv12 frames" in report["notes"][0]
+    assert max(layer["error"] for layer in report["layers"]) < 0.005
+
+
 @pytest.fixture
 def compiled(cli):
     """Compiles p.cann from m.onnx, beside a photo."""
