@@ -7,7 +7,7 @@ from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.optimise.memory_plan import live_bytes
 from onnx2cann.compiler.store.layout import argument_to_json
 from onnx2cann.lowering.declare.l0 import Unit
-from onnx2cann.lowering.estimate.cost import CallCost, StepCost, estimate
+from onnx2cann.lowering.estimate.cost import CallCost, StepCost, estimate_calls
 from onnx2cann.lowering.estimate.om import is_calibrated
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.routine import Call
@@ -59,17 +59,18 @@ def _variant(module: Module, variant: Variant, level: str) -> Json:
             "synchronises": call.op.synchronises,
             "l0": [step_cost.step.name for step_cost in cost.steps],
             "args": {parameter.name: argument(value) for parameter, value in call.op.arguments},
-            "estimate": {"seconds": cost.seconds, "unit": cost.unit.value, "bound": cost.bound},
+            "estimate": {"seconds": cost.seconds, "unit": cost.unit.value, "bound": cost.bound, "runs": cost.runs},
         }
         if level == "l0":
             description["steps"] = [_step(step_cost, cost) for step_cost in cost.steps]
         return description
 
-    costs = [estimate(call.op, chip) for call in variant.routine.calls]
+    costs = estimate_calls(variant.routine, chip)
     return {
         "peak_live_bytes": max(live_bytes(variant.routine), default=0),
         "estimate": {
             "seconds": sum(cost.seconds for cost in costs),
+            "launches": sum(cost.launches for cost in costs),
             "floor_seconds": sum(cost.floor_seconds for cost in costs),
             "om_seconds": module.om_seconds(variant),
             "om_calibrated": is_calibrated(chip),

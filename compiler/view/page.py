@@ -12,7 +12,7 @@ from onnx2cann.compiler.view.diagram import Box, diagram
 from onnx2cann.compiler.view.pages import render
 from onnx2cann.compiler.view.text import NO_CALL, argument_text, headline, om_text, step_cost_text, time_text
 from onnx2cann.errors import Error
-from onnx2cann.lowering.estimate.cost import CallCost, estimate
+from onnx2cann.lowering.estimate.cost import CallCost, estimate_calls
 from onnx2cann.lowering.routine import Call
 from onnx2cann.lowering.target.chips import Chip
 
@@ -25,7 +25,7 @@ def page_text(module: Module, title: str, comparison: Path | None) -> str:
         raise Error(
             f"{comparison} has no layer of this model", "write it with `onnx2cann compare --json` on this model"
         )
-    costs = [estimate(call.op, chip) for call in routine.calls]
+    costs = estimate_calls(routine, chip)
     boxes = diagram(module)
     call_blocks = _blocks(routine.calls)
     box_blocks = [""] * len(routine.inputs) + call_blocks + [""] * len(routine.outputs)

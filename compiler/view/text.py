@@ -14,7 +14,7 @@ from onnx2cann.errors import Error, did_you_mean, printable
 from onnx2cann.lowering.declare.l0 import Step, Unit
 from onnx2cann.lowering.declare.parameters import Role
 from onnx2cann.lowering.declare.run_time import l0_chain
-from onnx2cann.lowering.estimate.cost import StepCost, estimate
+from onnx2cann.lowering.estimate.cost import StepCost, estimate, estimate_calls
 from onnx2cann.lowering.estimate.om import is_calibrated
 from onnx2cann.lowering.ir.dtypes import short_name
 from onnx2cann.lowering.ir.sizes import UNBOUNDED, Shape, Symbol, always_equal, same_shape
@@ -69,14 +69,15 @@ def om_text(module: Module) -> str:
 
 
 def summary(module: Module) -> Iterator[str]:
-    costs = {call: estimate(call.op, module.chip) for call in module.routine.calls}
+    costs = dict(zip(module.routine.calls, estimate_calls(module.routine, module.chip)))
     total = sum(cost.seconds for cost in costs.values())
     yield headline(module)
     yield from frame_lines(module.variants[0].pixels)
     yield f"estimated time {time_text(total)}: a roofline, not a measurement; aclnn chooses its own tiles on a device"
+    yield f"estimated {sum(cost.launches for cost in costs.values()):,} kernel launches in a run"
     yield om_text(module)
     if host := host_summary(module):
-        yield f"{host}; the estimate takes each size at its bound and each call once, and leaves out the host's work"
+        yield f"{host}; the estimate takes each size and step count at its bound, and leaves out the host's work"
     yield "\n calls  estimate  operator"
     for name, count in Counter(call.name for call in costs).most_common():
         seconds = sum(cost.seconds for call, cost in costs.items() if call.name == name)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from onnx2cann.lowering.declare.l0 import Products, Step, Unit
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.declare.run_time import at_bounds, l0_chain
+from onnx2cann.lowering.estimate.loops import runs_of_calls
 from onnx2cann.lowering.estimate.tiling import VECTOR_BYTES, Tiling, Untileable, tile
 from onnx2cann.lowering.ir.sizes import ceil_div
 from onnx2cann.lowering.ir.tensor import Storage, Tensor
+from onnx2cann.lowering.routine import Routine
 from onnx2cann.lowering.target.chips import Chip
 
 CUBE_SIDE = 16  # the rows and the columns of the block that the cube unit multiplies in one cycle
@@ -55,14 +57,19 @@ class StepCost:
 
 @dataclass(frozen=True)
 class CallCost:
-    """The estimate for one call."""
+    """The estimate for all the runs of one call. Its `steps` are those of one run."""
 
     steps: list[StepCost]
     floor_seconds: float  # of its matrix products at the peak rates, were all else fused and every activation in L2
+    runs: int = 1  # more inside a loop
 
     @property
     def seconds(self) -> float:
-        return HOST_SECONDS + sum(step.seconds for step in self.steps)
+        return self.runs * (HOST_SECONDS + sum(step.seconds for step in self.steps))
+
+    @property
+    def launches(self) -> int:
+        return self.runs * sum(cost.step.unit is not Unit.NONE for cost in self.steps)
 
     @property
     def unit(self) -> Unit:
@@ -95,15 +102,20 @@ class _Computation:
     untileable: str = ""
 
 
-def estimate(op: Op, chip: Chip) -> CallCost:
+def estimate_calls(routine: Routine, chip: Chip) -> list[CallCost]:
+    """Returns the estimate for each call, over one run of the routine."""
+    return [estimate(call.op, chip, runs) for call, runs in zip(routine.calls, runs_of_calls(routine))]
+
+
+def estimate(op: Op, chip: Chip, runs: int = 1) -> CallCost:
     """Returns the estimate for the call with its run-time sizes at their bounds."""
     op = at_bounds(op)
     steps = [_step_cost(step, chip) for step in l0_chain(op, chip).steps]
     cube_seconds = sum(cost.compute_seconds for cost in steps if cost.step.unit is Unit.CUBE)
     if cube_seconds == 0:
-        return CallCost(steps, floor_seconds=0)
+        return CallCost(steps, floor_seconds=0, runs=runs)
     memory_seconds = sum(x.static_nbytes / _bandwidth_for(x, chip) for x in (*op.inputs, *op.outputs))
-    return CallCost(steps, floor_seconds=max(cube_seconds, memory_seconds))
+    return CallCost(steps, floor_seconds=runs * max(cube_seconds, memory_seconds), runs=runs)
 
 
 def _bottleneck(launch: float, compute: float, memory: float) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from onnx2cann.lowering.declare.l0 import CHANNEL_BLOCK, Step, Unit, in_channel_blocks
@@ -41,10 +41,11 @@ class Kernel:
     cube_seconds: float
     vector_seconds: float
     memory_seconds: float
+    runs: int = 1  # a .om has a loop's kernels once for each step
 
     def seconds(self, constants: Constants = FITTED) -> float:
         compute = self.cube_seconds / constants.cube_efficiency + self.vector_seconds / constants.vector_efficiency
-        return constants.launch_seconds + max(compute, self.memory_seconds / constants.memory_efficiency)
+        return self.runs * (constants.launch_seconds + max(compute, self.memory_seconds / constants.memory_efficiency))
 
 
 def is_calibrated(chip: Chip) -> bool:
@@ -71,16 +72,19 @@ class _Costing:
 
     def kernels(self, fused: list[list[Layer]]) -> Iterator[Kernel]:
         for layers in fused:
-            last = layers[-1]
-            if len(layers) == 1 and _casts_an_input(last) and all(map(self._has_aipp, last.readers)):
-                continue
-            for layer in layers:
-                yield from self._conversions(layer)
-            if not layers[0].free:
-                yield self._kernel(layers)
-            if last.is_output and last.blocked:
-                y = last.op.outputs[0]
-                yield self._moving("TransData", y, _nbytes(y, blocked=True) + _nbytes(y))
+            yield from (replace(kernel, runs=layers[0].cost.runs) for kernel in self._with_conversions(layers))
+
+    def _with_conversions(self, layers: list[Layer]) -> Iterator[Kernel]:
+        last = layers[-1]
+        if len(layers) == 1 and _casts_an_input(last) and all(map(self._has_aipp, last.readers)):
+            return
+        for layer in layers:
+            yield from self._conversions(layer)
+        if not layers[0].free:
+            yield self._kernel(layers)
+        if last.is_output and last.blocked:
+            y = last.op.outputs[0]
+            yield self._moving("TransData", y, _nbytes(y, blocked=True) + _nbytes(y))
 
     def _has_aipp(self, layer: Layer) -> bool:
         if not self._aipp or not isinstance(layer.op, Convolution):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from onnx2cann.lowering.declare.l0 import CHANNEL_BLOCK, Unit
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.declare.run_time import at_bounds
-from onnx2cann.lowering.estimate.cost import CUBE_DEPTH_BYTES, CallCost, estimate
+from onnx2cann.lowering.estimate.cost import CUBE_DEPTH_BYTES, CallCost, estimate_calls
 from onnx2cann.lowering.ir.sizes import high
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.ops.activations import Clamp, LeakyRelu, Prelu, Relu, Silu
@@ -92,8 +92,7 @@ def _data_flow(routine: Routine, chip: Chip, int8_nodes: frozenset[str]) -> list
     layers = []
     written: dict[Buffer, dict[tuple[int, int], Layer]] = defaultdict(dict)  # the last writer of each span
     quantised: set[Buffer] = set()
-    for call in routine.calls:
-        cost = estimate(call.op, chip)
+    for call, cost in zip(routine.calls, estimate_calls(routine, chip)):
         if cost.unit is Unit.NONE:
             continue
         op = at_bounds(call.op).map_tensors(lambda x: x.with_format("ND"))  # so that equal views compare equal
@@ -167,7 +166,7 @@ def _sole_source(layer: Layer) -> Layer | None:
         for x, writers in layer.writers.items()
         for writer in writers
         if writer.readers == [layer] and writer.op.outputs == [x] and writer.kernel[-1] is writer
-        if not writer.is_output
+        if not writer.is_output and writer.cost.runs == layer.cost.runs
     ]
     return max(sources, key=lambda source: source.kernel[0].is_product, default=None)
 
