@@ -20,8 +20,8 @@ from onnx2cann.passes.quantised.spell import with_qdq
 _LOW_CONFIDENCE = 0.1  # more boxes than the verdict counts make for a steadier figure
 _MOST_TRIALS = 128
 # A layer stays in float if that lowers the distance by more than its share of the multiplications times a price.
-# The first tenth is cheap, since it adds at most that much to the cube's time.
-_CHEAP_SHARE, _LOW_PRICE, _HIGH_PRICE = 0.1, 0.02, 0.3
+# Up to a tenth is cheap, since it adds at most that much to the cube's time.
+_CHEAP_SHARE, _LOW_PRICE, _HIGH_PRICE = 0.1, 0.02, 0.15
 _NEXT_STEP, _MOST_STEPS = 0.75, 6
 
 
@@ -67,8 +67,8 @@ class Step(NamedTuple):
 
     @property
     def cost(self) -> float:
-        beyond = max(self.float_share - _CHEAP_SHARE, 0)
-        return self.distance + _LOW_PRICE * self.float_share + _HIGH_PRICE * beyond
+        price = _LOW_PRICE if self.float_share <= _CHEAP_SHARE else _HIGH_PRICE
+        return self.distance + price * self.float_share
 
 
 def sensitivities(yardstick: Yardstick, layers: Mapping[Node, Int8Layer], progress: Progress) -> dict[Node, float]:

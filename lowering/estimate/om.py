@@ -13,6 +13,7 @@ from onnx2cann.lowering.ir.sizes import ceil_div, high
 from onnx2cann.lowering.ir.tensor import Storage, Tensor
 from onnx2cann.lowering.ops.convolution import Convolution
 from onnx2cann.lowering.ops.copies import Cast
+from onnx2cann.lowering.ops.elementwise import Elementwise
 from onnx2cann.lowering.routine import Routine
 from onnx2cann.lowering.target.chips import Chip
 
@@ -186,8 +187,8 @@ def _casts_an_input(layer: Layer) -> bool:
 
 
 def _quantised_by(writers: list[Layer]) -> bool:
-    """Whether the kernels that write a tensor can quantise it too."""
-    return bool(writers) and all(writer.kernel[0].is_product for writer in writers)
+    """Whether the writers of a tensor can quantise it too. TbeEltwiseQuantFusionPass joins element-wise ones."""
+    return bool(writers) and all(w.kernel[0].is_product or isinstance(w.op, Elementwise) for w in writers)
 
 
 def _is_vector_work(cost: StepCost) -> bool:
