@@ -37,8 +37,8 @@ class Module:
     node_types: dict[str, str]  # the operator of each node of the ONNX file
     notes: Sequence[str] = ()  # what the compiler assumed; a .cann file does not keep them
 
-    def main_node(self, call: Call) -> str:
-        return main_origin(call.nodes, self.node_types, traits_of)
+    def main_node(self, call: Call, value: str = "") -> str:
+        return main_origin(call.nodes_of(value), self.node_types, traits_of)
 
     @property
     def routine(self) -> Routine:

@@ -18,10 +18,15 @@ class Call:
     nodes: tuple[str, ...]  # the ONNX nodes that it came from
     values: dict[str, Tensor] = field(default_factory=dict)  # the ONNX tensors that it completes
     note: str = ""  # why it was lowered this way, where there was a choice
+    value_nodes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of each value, if it merges several layers
 
     @property
     def name(self) -> str:
         return self.op.api.name
+
+    def nodes_of(self, value: str) -> tuple[str, ...]:
+        """Returns the ONNX nodes behind one of its `values`."""
+        return self.value_nodes.get(value, self.nodes)
 
 
 @dataclass(eq=False)

@@ -37,7 +37,7 @@ def write_into_concats(routine: Routine, chip: Chip) -> None:
                 continue
         calls.append(call)
     routine.calls = calls
-    _move_buffers(routine, homes)
+    move_buffers(routine, homes)
 
 
 def _has_contiguous_slots(op: Cat) -> bool:
@@ -106,7 +106,7 @@ def use_in_place_calls(routine: Routine, chip: Chip) -> None:
             homes[op.inputs[0].buffer] = op.outputs[0]
         calls.append(call)
     routine.calls = calls
-    _move_buffers(routine, homes)
+    move_buffers(routine, homes)
 
 
 def _has_in_place_twin(op: Op, chip: Chip) -> bool:
@@ -132,7 +132,7 @@ def _sized_at_run_time(routine: Routine) -> set[Buffer]:
     return {x.buffer for x in routine.tensors() if x.buffer.bounded or not x.is_static}
 
 
-def _move_buffers(routine: Routine, homes: Homes) -> None:
+def move_buffers(routine: Routine, homes: Homes) -> None:
     """Turns every view of a buffer that moves into a view of its final home. A home may itself move."""
     final: Homes = {}
     for buffer in homes:

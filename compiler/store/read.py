@@ -111,7 +111,8 @@ def _variant(stored: Any, buffers: list[Buffer], chip: Chip) -> Variant:
         ]
         op = Op.from_arguments(api, arguments)
         at_bounds(op).validate(chip)
-        return Call(op, tuple(map(_text, item["nodes"])), by_name(item["values"]), _text(item["note"]))
+        value_nodes = {name: tuple(map(_text, nodes)) for name, nodes in item.get("value_nodes", {}).items()}
+        return Call(op, tuple(map(_text, item["nodes"])), by_name(item["values"]), _text(item["note"]), value_nodes)
 
     routine = Routine(by_name(stored["inputs"]), by_name(stored["outputs"]), list(map(call, stored["calls"])))
     offsets = {buffers[_count(number)]: _count(offset) for number, offset in stored["offsets"]}

@@ -74,6 +74,7 @@ def _variant(variant: Variant, buffer_numbers: dict[Buffer, int]) -> dict[str, A
                 "nodes": call.nodes,
                 "note": call.note,
                 "values": by_name(call.values),
+                **({"value_nodes": call.value_nodes} if call.value_nodes else {}),
             }
             for call in routine.calls
         ],

@@ -27,6 +27,11 @@ class MatrixProduct(CubeOp):
         """The 310B's cube has float32, but only convolutions use it (ops-nn/matmul/common, matmul_util.cpp)."""
         return chip.family in SINCE_A2
 
+    @staticmethod
+    def reads_plain_layouts(chip: Chip) -> bool:
+        """Whether the cube takes the factors as they lie. Older chips may first convert them (matmul_util.cpp)."""
+        return chip.family in SINCE_A2
+
     def check_cube_math(self, c: Checks) -> None:
         super().check_cube_math(c)
         dtype = self.inputs[0].dtype

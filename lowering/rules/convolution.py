@@ -9,6 +9,7 @@ from onnx2cann.lowering.declare.parameters import Ints
 from onnx2cann.lowering.ir.refusal import Decline
 from onnx2cann.lowering.ir.sizes import Size, always_empty, always_equal, same_shape
 from onnx2cann.lowering.ir.tensor import Tensor
+from onnx2cann.lowering.rules.channel_sum import channel_sum, is_channel_sum
 from onnx2cann.lowering.rules.convolution_forward import Layer, Padding, forward_convolution
 from onnx2cann.lowering.rules.convolution_transposed import transposed_convolution, uncropped_lengths
 from onnx2cann.passes.traits import Traits
@@ -38,6 +39,8 @@ def convolution(
     windows = {"dilations": dilations, "kernel_shape": kernel_shape, "pads": pads, "strides": strides}
     sizing = {"output_padding": output_padding, "output_shape": output_shape}
     layer = read_layer(x, weight, bias, op_type=op_type, auto_pad=auto_pad, group=group, **windows, **sizing)
+    if op_type == "Conv" and b.options.checked and is_channel_sum(x, layer):
+        return channel_sum(b, x, layer)
     return forward_convolution(b, x, layer) if op_type == "Conv" else transposed_convolution(b, x, layer)
 
 

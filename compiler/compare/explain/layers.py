@@ -63,8 +63,8 @@ def compare_layers(runner: Runner, sample: Sample, margin: float, with_msprobe: 
             got = unaided.view(tensor)
             if not got.size or got.shape != want.shape:  # past a selection that differs, rows do not correspond
                 continue
-            node = module.main_node(call)
-            layer: Layer = {"node": node, "op": module.node_types[node], "nodes": list(call.nodes), "tensor": name}
+            node, nodes = module.main_node(call, name), list(call.nodes_of(name))
+            layer: Layer = {"node": node, "op": module.node_types[node], "nodes": nodes, "tensor": name}
             layer.update(call=call.name, dtype=short_name(tensor.dtype), shape=list(got.shape), own_error=own_error)
             layers.append(layer | layer_error(got, want) | (msprobe_metrics(got, want) if with_msprobe else {}))
     return layers
