@@ -7,19 +7,23 @@ from typing import Any
 from onnx2cann.compiler.module import Module
 from onnx2cann.compiler.options import Options
 from onnx2cann.compiler.pipeline import import_graphs, lower_graphs
+from onnx2cann.compiler.probe_file import read_probe
 from onnx2cann.errors import Blocker, LoweringError, UnsupportedError
-from onnx2cann.lowering.target.chips import ONE_OF_EACH_FAMILY, find_chip
+from onnx2cann.lowering.target.chips import ONE_OF_EACH_FAMILY
 from onnx2cann.passes.read.load import ModelFile
 
 
 def check(model: ModelFile, options: Options) -> list[dict[str, Any]]:
     """Returns a row for each chip, in JSON's types. `options.soc` may be "all"."""
-    chips = ONE_OF_EACH_FAMILY if options.soc.strip().lower() == "all" else [find_chip(options.soc)]
+    is_for_all = options.soc.strip().lower() == "all"
+    chips = ONE_OF_EACH_FAMILY if is_for_all else [options.chip()]
+    families = {path: read_probe(path).chip.family for path in options.probe_paths}
     graphs = import_graphs(model, options)
     rows = []
     for chip in chips:
+        probes = [path for path, family in families.items() if family is chip.family]
         try:
-            module = lower_graphs(graphs, replace(options, soc=chip.name))
+            module = lower_graphs(graphs, replace(options, soc=chip.name, board=probes))
         except LoweringError as error:
             result = _blocked(error.blockers)
         except UnsupportedError as error:
@@ -36,6 +40,8 @@ def _blocked(blockers: Sequence[Blocker]) -> dict[str, Any]:
         "compiles": False,
         "calls": None,
         "unlisted": {},
+        "doubts": [],
+        "ai_cpu": {},
         "caveats": [],
         "notes": [],
         "blockers": [asdict(blocker) for blocker in blockers],
@@ -48,11 +54,24 @@ def _compiled(module: Module) -> dict[str, Any]:
         for call in module.routine.calls
         if call.op.api.on_host or call.op.synchronises
     ]
+    doubts = [
+        {
+            "op": doubt.function,
+            "state": doubt.standing.state.value,
+            "reason": doubt.standing.symptom,
+            "source": doubt.standing.source,
+            "count": len(doubt.calls),
+            "nodes": list(dict.fromkeys(map(module.main_node, doubt.calls))),
+        }
+        for doubt in module.doubts
+    ]
     return {
         "host_steps": host_steps,
         "compiles": True,
         "calls": len(module.routine.calls),
         "unlisted": module.unlisted,
+        "doubts": doubts,
+        "ai_cpu": module.ai_cpu_calls,
         "caveats": module.caveats,
         "notes": list(module.notes),
         "blockers": [],

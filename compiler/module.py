@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from onnx2cann.compiler.doubts import DoubtedCalls, ranked_doubts
 from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
+from onnx2cann.lowering.declare.standing import State, standing, trial_of, uses_ai_cpu
 from onnx2cann.lowering.estimate.om import om_seconds
 from onnx2cann.lowering.ir.dtypes import F16
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, TensorType
@@ -68,9 +70,23 @@ class Module:
 
     @property
     def unlisted(self) -> dict[str, int]:
-        """How often each function is called that the vendor's tables do not list for the chip."""
-        calls = self.routine.calls
-        return dict(Counter(c.name for c in calls if not c.op.api.is_listed(self.chip)).most_common())
+        """Counts the calls of each function that neither the vendor's tables nor a probe vouch for."""
+        calls = [call for call in self.routine.calls if not call.op.api.is_listed(self.chip)]
+        unconfirmed = (call.name for call in calls if standing(call.op, self.chip).state is not State.CONFIRMED)
+        return dict(Counter(unconfirmed).most_common())
+
+    @property
+    def doubts(self) -> list[DoubtedCalls]:
+        """Those of every set of shapes, since a call may break at one size alone."""
+        return ranked_doubts((call for variant in self.variants for call in variant.routine.calls), self.chip)
+
+    @property
+    def ai_cpu_calls(self) -> dict[str, int]:
+        return dict(Counter(call.name for call in self.routine.calls if uses_ai_cpu(call.op, self.chip)))
+
+    def measured_seconds(self, call: Call) -> float | None:
+        trial = trial_of(call.op, self.chip)
+        return trial.seconds if trial and trial.passed else None
 
     @property
     def host_steps(self) -> dict[str, int]:
@@ -108,10 +124,11 @@ class Module:
 
     @property
     def warnings(self) -> list[str]:
+        reported = [str(doubt) for doubt in self.doubts if doubt.standing.state is not State.UNLISTED]
         if not (unlisted := self.unlisted):
-            return [*self.notes, *self.caveats]
+            return [*self.notes, *reported, *self.caveats]
         summary = (
             f"{sum(unlisted.values())} calls are not listed for the {self.chip.family.label} in the vendor's tables "
             f"and may not run there: {', '.join(f'{name} ({count})' for name, count in unlisted.items())}"
         )
-        return [*self.notes, summary, *self.caveats]
+        return [*self.notes, *reported, summary, *self.caveats]

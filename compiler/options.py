@@ -7,16 +7,19 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-from onnx2cann.compiler.arguments import as_names, as_number, as_numbers, as_path, as_whole_numbers
+from onnx2cann.compiler.arguments import as_items, as_names, as_number, as_numbers, as_path, as_whole_numbers
 from onnx2cann.compiler.keep_list import KeepList
+from onnx2cann.compiler.probe_file import on_board
 from onnx2cann.errors import Error, did_you_mean, refuse
 from onnx2cann.lowering.ir.sizes import UNBOUNDED
 from onnx2cann.lowering.rules.resize_strategies import STRATEGIES
-from onnx2cann.lowering.target.chips import DEFAULT_CHIP
+from onnx2cann.lowering.target.chips import DEFAULT_CHIP, Chip, find_chip
 from onnx2cann.passes.graph import Value
 from onnx2cann.passes.pictures.aipp_file import read_aipp
 from onnx2cann.passes.pictures.camera import Camera
 from onnx2cann.passes.pictures.preprocessing import Preprocessing
+
+Probes = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
 LEAST_MAX_DIM = 1024
 INNER_OPTIONS = ("preprocessing", "decoded_by_aipp")  # the fields that are no keywords
@@ -60,6 +63,7 @@ class Options:
     frame_stride: Sequence[int] = ()
     color_matrix: str | None = None
     aipp: str | os.PathLike[str] | None = None
+    board: Probes = ()
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     decoded_by_aipp: bool = False  # whether the graph is to take planes of RGB from the AIPP file that `export` writes
 
@@ -74,7 +78,17 @@ class Options:
             raise Error(f"'{self.resize_strategy}' is not a resize strategy", f"choose from {', '.join(strategies)}")
         if self.max_dim is not None and not (isinstance(self.max_dim, Integral) and 0 < self.max_dim < UNBOUNDED):
             refuse("--max-dim", self.max_dim, "a positive whole number, such as 2048")
+        self.board = self.probe_paths
         self._check_the_camera()
+
+    @property
+    def probe_paths(self) -> tuple[Path, ...]:
+        paths = as_items("board", self.board, str | os.PathLike, "the path of a probe, or a list of them")
+        return tuple(as_path("board", path) for path in paths)
+
+    def chip(self) -> Chip:
+        """Returns the chip, with what the probes of a board found."""
+        return on_board(find_chip(self.soc), self.probe_paths)
 
     def _check_the_camera(self) -> None:
         self.frame = as_whole_numbers("frame", self.frame)

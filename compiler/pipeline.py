@@ -18,7 +18,7 @@ from onnx2cann.lowering.build.lower import lower_graph
 from onnx2cann.lowering.build.options import LoweringOptions
 from onnx2cann.lowering.build.registry import load_plugins
 from onnx2cann.lowering.rules.catalogue import operators_by_ascend_type, traits_of
-from onnx2cann.lowering.target.chips import Chip, find_chip
+from onnx2cann.lowering.target.chips import Chip
 from onnx2cann.passes.fusions.fuse import REWRITES
 from onnx2cann.passes.fusions.rewrite import Rewrite
 from onnx2cann.passes.graph import Array, Graph, Value
@@ -63,7 +63,7 @@ def import_graphs(
 
 
 def lower_graphs(graphs: Sequence[Graph], options: Options, observe: Observer = unobserved) -> Module:
-    chip = find_chip(options.soc)
+    chip = options.chip()
     mode = _precision_mode(options.precision, chip)
     require_within_limits(graphs[0].pixels, str(options.aipp), chip)
     keep_list = read_keep_list(options.keep_dtype)

@@ -11,7 +11,7 @@ import numpy.typing as npt
 from onnx2cann.compiler.arguments import as_path
 from onnx2cann.compiler.keep_list import KeepList
 from onnx2cann.compiler.module import Module
-from onnx2cann.compiler.options import Options
+from onnx2cann.compiler.options import Options, Probes
 from onnx2cann.compiler.pipeline import build
 from onnx2cann.compiler.run.feeds import match_feeds
 from onnx2cann.compiler.run.host.run import run_emitted
@@ -98,6 +98,7 @@ def compile(
     mean: Sequence[float] | None = None,
     std: Sequence[float] | None = None,
     bgr: bool | None = None,
+    board: Probes = None,
 ) -> Program:
     """Lowers an ONNX file or ModelProto to aclnn calls for the chip `soc`.
 
@@ -109,6 +110,7 @@ def compile(
     `resize_strategy` forces one way of lowering Resize, in place of the one with the lowest estimated time.
     `max_dim` bounds a length that depends on the data where the graph does not; by default it is twice the
     inputs' largest dimension, and at least 1024.
+    `board` is one or several files of `runner --probe`; the calls that failed there are avoided.
 
     With `pixels`, such as "bgr" or "nv12", the program takes a camera's bytes and prepares them as `preset`,
     `letterbox`, `scale`, `mean`, `std` and `bgr` say. `frame` is their (width, height) if that is not the model's, and
@@ -135,6 +137,7 @@ def compile(
         resize_strategy=resize_strategy,
         max_dim=max_dim,
         dynamic_dims=dynamic_dims,
+        board=board,
     )
     options.require_use_for_preprocessing()
     file = load_model(model)

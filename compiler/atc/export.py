@@ -21,7 +21,6 @@ from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.dtypes import F32
 from onnx2cann.lowering.ir.tensor import TensorType
 from onnx2cann.lowering.rules.catalogue import operators_by_ascend_type
-from onnx2cann.lowering.target.chips import find_chip
 from onnx2cann.passes.graph import Graph, Node
 from onnx2cann.passes.precision.keep import kept_nodes
 from onnx2cann.passes.precision.modes import find_mode
@@ -46,7 +45,7 @@ def export(model: ModelSource, folder: str | os.PathLike[str], **options: Any) -
 
 
 def export_model(model: ModelFile, options: Options, folder: Path) -> Export:
-    chip, mode = find_chip(options.soc), find_mode(options.precision)
+    chip, mode = options.chip(), find_mode(options.precision)
     precision_flag(mode, chip)  # refuses a mode before the work is done
     if {os.path.realpath(folder / name) for name in (MODEL_FILE, WEIGHTS_FILE)} & {*map(os.path.realpath, model.files)}:
         raise Error(f"writing into {folder} would destroy the model", "choose another folder")
@@ -63,6 +62,8 @@ def export_model(model: ModelFile, options: Options, folder: Path) -> Export:
     if split.aipp:
         flags += [flag for flag in ("--input_format=NCHW", f"--insert_op_conf={AIPP_FILE}") if flag not in flags]
     notes = [*rewritten.notes, verify(model, options, rewritten)]
+    if chip.board:
+        notes.append("--board changes nothing here: a probe tries aclnn calls, and ATC compiles kernels of its own")
     if graphs:
         notes = [*dict.fromkeys([*graphs[0].notes, split.note, *frame_lines(graphs[0].pixels), *notes])]
     if split.model_prepares or rewritten.is_deploy_model:

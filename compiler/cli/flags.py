@@ -134,6 +134,10 @@ class CompileFlags(PictureFlags):
         Path | None,
         Option("--aipp", "--insert_op_conf", metavar="FILE", help="Prepare the bytes as this AIPP file does."),
     ] = None
+    board: Annotated[
+        list[Path] | None,
+        Option(metavar="PROBE.json", help="Avoid the calls that failed in this `runner --probe`; may be repeated."),
+    ] = None
 
     reads_pictures: ClassVar[bool] = False
 
@@ -149,6 +153,7 @@ class CompileFlags(PictureFlags):
             frame_stride=parse.sizes(self.frame_stride or "", "--frame-stride"),
             color_matrix=self.color_matrix,
             aipp=self.aipp,
+            board=self.board,
             soc=self.soc or Options.soc,
             precision=self.precision or Options.precision,
             input_shapes=parse.input_shapes(self.input_shape or [], list(declared_inputs(model))),
@@ -177,6 +182,7 @@ class CompileFlags(PictureFlags):
 
     def open(self, path: Path) -> "Module":
         """Reads a .cann file, or compiles an ONNX one."""
+        from onnx2cann.compiler.probe_file import on_board
         from onnx2cann.compiler.store.read import is_program_file, read_module
         from onnx2cann.passes.read.load import load_model
 
@@ -185,10 +191,15 @@ class CompileFlags(PictureFlags):
         names = [field.name for field in fields(CompileFlags)]
         if self.reads_pictures:
             names = names[len(fields(PictureFlags)) :]
-        given = [f"--{name.replace('_', '-')}" for name in names if getattr(self, name)]
+        given = [f"--{name.replace('_', '-')}" for name in names if name != "board" and getattr(self, name)]
         if given:
             raise Error(f"{path} is compiled already, so {given[0]} cannot change it", "pass the ONNX file instead")
-        return read_module(path)
+        module = read_module(path)
+        module = replace(module, chip=on_board(module.chip, self.board or ()))
+        for doubt in module.doubts:
+            if doubt.standing.is_broken:
+                warn(f"{doubt}; {path} is compiled already, so only its ONNX file can be compiled around that")
+        return module
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from onnx2cann.compiler.cli.tables import print_table
 from onnx2cann.compiler.tasks.words import listed
 from onnx2cann.errors import MOST_CAUSES_SHOWN, Blocker, by_cause, printable
+from onnx2cann.lowering.declare.standing import State
 
 
 class _Note(NamedTuple):
@@ -15,7 +16,8 @@ class _Note(NamedTuple):
 
 
 def show_support(rows: list[dict[str, Any]]) -> None:
-    print_table(["family", "chip", "compiles", "calls", "unlisted", "blocked by", "what to do"], map(_cells, rows))
+    headers = ["family", "chip", "compiles", "calls", "broken", "doubtful", "unlisted", "blocked by", "what to do"]
+    print_table(headers, map(_cells, rows))
     families_of: dict[_Note, list[str]] = defaultdict(list)  # a note that families share is shown once
     for row in rows:
         for note in _notes(row):
@@ -35,26 +37,39 @@ def _cells(row: dict[str, Any]) -> list[object]:
         row["soc"],
         "yes" if row["compiles"] else "no",
         "-" if blockers else row["calls"],
+        _calls_in(row, State.FAILED, State.BROKEN) or "-",
+        _calls_in(row, State.DOUBTFUL) or "-",
         sum(row["unlisted"].values()) or "-",
         _counted(Counter(blocker["op"] for blocker in blockers)) or "-",
         _advice(row),
     ]
 
 
+def _calls_in(row: dict[str, Any], *states: State) -> int:
+    return sum(doubt["count"] for doubt in row["doubts"] if doubt["state"] in states)
+
+
 def _advice(row: dict[str, Any]) -> str:
     if row["blockers"]:
         return str(row["blockers"][0]["help"])
     advice = []
-    if row["unlisted"]:
-        advice.append("confirm on a board")
+    if row["doubts"]:
+        advice.append("confirm on a board with runner --probe")
     if row["caveats"]:
         advice.append("run compare")
     return "; ".join(advice) or "-"
 
 
 def _notes(row: dict[str, Any]) -> Iterator[_Note]:
+    """Yields the doubts, worst first, and then all else."""
+    for doubt in row["doubts"]:
+        if doubt["state"] != State.UNLISTED:
+            title = f"{doubt['state']}: {doubt['op']} ({doubt['count']}) {doubt['reason']}"
+            yield _Note(title, (f"at {listed(doubt['nodes'])}", f"source: {doubt['source']}"))
     if row["unlisted"]:
         yield _Note(f"unlisted: {_counted(row['unlisted'])}")
+    if row["ai_cpu"]:
+        yield _Note(f"slow, on the AI CPU: {_counted(row['ai_cpu'])}")
     yield from _host_notes(row["host_steps"])
     for caveat in (*row["notes"], *row["caveats"]):
         yield _Note(caveat)

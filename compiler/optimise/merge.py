@@ -6,7 +6,8 @@ from itertools import groupby
 from math import prod
 
 from onnx2cann.lowering.declare.op import Op
-from onnx2cann.lowering.declare.run_time import is_legal, run_time_sizes
+from onnx2cann.lowering.declare.run_time import run_time_sizes
+from onnx2cann.lowering.declare.standing import is_usable
 from onnx2cann.lowering.ir.sizes import always_empty, static
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.ops.assembly import Cat
@@ -31,7 +32,7 @@ def write_into_concats(routine: Routine, chip: Chip) -> None:
         op = call.op
         if isinstance(op, Cat) and _has_contiguous_slots(op) and op.out.buffer not in immovable:
             new_homes, copies = _place_pieces(op, immovable, homes)
-            if len(copies) <= 1 and all(is_legal(copy, chip) for copy in copies):
+            if len(copies) <= 1 and all(is_usable(copy, chip) for copy in copies):
                 homes.update(new_homes)
                 calls += [Call(copy, call.nodes) for copy in copies]
                 continue
@@ -102,7 +103,7 @@ def use_in_place_calls(routine: Routine, chip: Chip) -> None:
             if input_can_become_result(call):
                 homes[op.inputs[0].buffer] = op.outputs[0]
                 continue
-        elif _has_in_place_twin(op, chip) and input_can_become_result(call) and is_legal(_in_place(op), chip):
+        elif _has_in_place_twin(op, chip) and input_can_become_result(call) and is_usable(_in_place(op), chip):
             homes[op.inputs[0].buffer] = op.outputs[0]
         calls.append(call)
     routine.calls = calls

@@ -7,6 +7,7 @@ from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.optimise.memory_plan import live_bytes
 from onnx2cann.compiler.store.layout import argument_to_json
 from onnx2cann.lowering.declare.l0 import Unit
+from onnx2cann.lowering.declare.standing import standing
 from onnx2cann.lowering.estimate.cost import CallCost, StepCost, estimate_calls
 from onnx2cann.lowering.estimate.om import is_calibrated
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -55,6 +56,8 @@ def _variant(module: Module, variant: Variant, level: str) -> Json:
             "op": call.name,
             "nodes": list(call.nodes),
             "listed": call.op.api.is_listed(chip),
+            "state": standing(call.op, chip).state.value,
+            "measured_seconds": module.measured_seconds(call),
             "note": call.note,
             "synchronises": call.op.synchronises,
             "l0": [step_cost.step.name for step_cost in cost.steps],
@@ -76,6 +79,7 @@ def _variant(module: Module, variant: Variant, level: str) -> Json:
             "om_calibrated": is_calibrated(chip),
             "method": "a roofline estimate, not a measurement",
         },
+        "measured": _measured(module, variant),
         "sizes": [
             {"name": symbol.name, "low": symbol.low, "high": symbol.high, "formula": symbol.formula or None}
             for symbol in variant.routine.symbols()
@@ -85,6 +89,14 @@ def _variant(module: Module, variant: Variant, level: str) -> Json:
         "outputs": list(map(tensor, variant.routine.outputs.values())),
         "calls": [call_with_cost(call, cost) for call, cost in zip(variant.routine.calls, costs)],
     }
+
+
+def _measured(module: Module, variant: Variant) -> Json | None:
+    """Sums the times of the calls that a probe ran, each on its own."""
+    if module.chip.board is None:
+        return None
+    times = [seconds for call in variant.routine.calls if (seconds := module.measured_seconds(call)) is not None]
+    return {"board": module.chip.board.label, "calls": len(times), "seconds": sum(times)}
 
 
 def _frame(pixels: PixelInput) -> Json:

@@ -14,6 +14,7 @@ from onnx2cann.errors import Error, did_you_mean, printable
 from onnx2cann.lowering.declare.l0 import Step, Unit
 from onnx2cann.lowering.declare.parameters import Role
 from onnx2cann.lowering.declare.run_time import l0_chain
+from onnx2cann.lowering.declare.standing import trial_of
 from onnx2cann.lowering.estimate.cost import StepCost, estimate, estimate_calls
 from onnx2cann.lowering.estimate.om import is_calibrated
 from onnx2cann.lowering.ir.dtypes import short_name
@@ -86,6 +87,20 @@ def summary(module: Module) -> Iterator[str]:
     for call in sorted(costs, key=lambda call: costs[call].seconds, reverse=True)[:5]:
         cost, nodes = costs[call], printable(", ".join(call.nodes))
         yield f"{time_text(cost.seconds):>10}  {cost.bound:8}  {call.name} {nodes}"
+    if module.chip.board:
+        yield from _measured_summary(module, module.chip.board.label)
+
+
+def _measured_summary(module: Module, board: str) -> Iterator[str]:
+    calls = [call for call in module.routine.calls if not call.op.api.on_host]
+    times = {call: seconds for call in calls if (seconds := module.measured_seconds(call)) is not None}
+    total = time_text(sum(times.values()))
+    yield f"\nmeasured {total} for {len(times)} of {len(calls)} calls, each on its own, on {printable(board)}"
+    if times:
+        yield "\n  measured    estimate  slowest calls"
+    for call in sorted(times, key=lambda call: times[call], reverse=True)[:5]:
+        estimated, nodes = estimate(call.op, module.chip).seconds, printable(", ".join(call.nodes))
+        yield f"{time_text(times[call]):>10}  {time_text(estimated):>10}  {call.name} {nodes}"
 
 
 def listing(module: Module, level: str = "aclnn", node: str = "") -> Iterator[str]:
@@ -167,6 +182,11 @@ class RoutineText:
             statement = f"{results} = {statement} : {types}"
         if call.op.synchronises:
             statement += " [sync]"
+        if trial := trial_of(call.op, self._chip):
+            if not trial.passed:
+                statement += f" [{trial.symptom}]"
+            elif trial.seconds is not None:
+                statement += f" [measured {time_text(trial.seconds)}]"
         return f"  {statement}  // {', '.join(call.nodes)}"
 
     def _arguments(self, call: Call) -> Iterator[str]:

@@ -12,14 +12,16 @@ import numpy.typing as npt
 
 from onnx2cann.lowering.build.folding import ConstantFolder, is_foldable
 from onnx2cann.lowering.build.options import LoweringOptions
-from onnx2cann.lowering.build.registry import no_rule_for, rules_for
+from onnx2cann.lowering.build.registry import no_rule_for, rules_for, workaround_for
 from onnx2cann.lowering.build.size_tracker import SizeTracker
 from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.declare.parameters import Role
+from onnx2cann.lowering.declare.reports import is_strided
 from onnx2cann.lowering.declare.run_time import at_bounds, defined_sizes
+from onnx2cann.lowering.declare.standing import State, standing
 from onnx2cann.lowering.ir.dtypes import I64, DType
-from onnx2cann.lowering.ir.refusal import Decline, Refusal
+from onnx2cann.lowering.ir.refusal import Broken, Decline, Refusal
 from onnx2cann.lowering.ir.sizes import Dim, Size, Undecided, always_empty, always_equal, are_static
 from onnx2cann.lowering.ir.tensor import MAX_TENSOR_BYTES, Array, Buffer, Tensor
 from onnx2cann.lowering.ops.copies import Cast, Copy
@@ -53,7 +55,9 @@ class Builder:
         self.sizes = SizeTracker(self)
         self.nodes: tuple[str, ...] = ()  # the ONNX nodes being lowered
         self.hf32 = False  # whether their float32 matrix products may round operands to HF32
+        self.heeds_reports = True  # whether their calls avoid what is reported broken
         self._calls_tried = 0  # for those nodes
+        self._working_around: set[type[Op]] = set()
         self._calls: list[Call] = []
         self._producers: dict[Buffer, Op] = {}
         self._folder = ConstantFolder(chip)
@@ -67,6 +71,7 @@ class Builder:
         """Marks the calls that follow as coming from these ONNX nodes."""
         self.nodes = nodes
         self.hf32 = hf32
+        self.heeds_reports = True
         self._calls_tried = 0
 
     # Single calls.
@@ -86,16 +91,21 @@ class Builder:
         results = tuple(y.with_format("ND") for y in op.outputs)
         try:
             self._validate(op)
-        except Refusal:
+        except (Refusal, Broken) as decline:
             if all(always_empty(y.shape) for y in results):
                 return results  # there is nothing to compute, so no call is needed
+            if isinstance(decline, Broken):
+                return self._work_around(op, decline)
             raise
         if isinstance(op, Measuring) and are_static(defined_sizes(op)):
             return results  # the length that it would measure is always 0
+        return self._record(op)
+
+    def _record(self, op: Op) -> tuple[Tensor, ...]:
         self._calls.append(Call(op, self.nodes))
-        for y in results:
+        for y in op.outputs:
             self._producers[y.buffer] = op
-        return results
+        return tuple(y.with_format("ND") for y in op.outputs)
 
     def append(self, op: Op) -> None:
         """Appends a host step without results, or a call whose results are given. Neither is ever folded."""
@@ -114,11 +124,16 @@ class Builder:
         call_count, checkpoint = len(self._calls), self.sizes.checkpoint()
         for alternative in alternatives:
             try:
-                return alternative()
+                built = alternative()
             except Decline as decline:
                 del self._calls[call_count:]
                 self.sizes.roll_back(checkpoint)
                 causes += decline.causes
+            else:
+                broken = next((cause for cause in causes if isinstance(cause, Broken)), None)
+                if broken and call_count < len(self._calls):
+                    self._calls[call_count].note = f"a workaround, as {broken}"
+                return built
         reasons = dict.fromkeys(str(cause) for cause in causes if str(cause))
         failure = Decline("; ".join(reasons))
         failure.causes = tuple(causes)
@@ -261,12 +276,12 @@ class Builder:
                 results[parameter.field] = result.with_format(op.result_format(result_type))
         return op.replace(**results)
 
-    def _with_dense_inputs(self, op: Op) -> Op:
+    def _with_dense_inputs(self, op: Op, *, everywhere: bool = False) -> Op:
         """Packs weights, which would otherwise be gathered on every run, and inputs that cannot be strided."""
         changes: dict[str, Tensor | tuple[Tensor, ...]] = {}
         for parameter in op.input_parameters:
             given = parameter.tensors(op)
-            packed = [self._packed(x, must_be_dense=parameter.dense) for x in given]
+            packed = [self._packed(x, must_be_dense=parameter.dense or everywhere) for x in given]
             if any(new is not old for new, old in zip(packed, given)):
                 is_single = isinstance(getattr(op, parameter.field), Tensor)
                 changes[parameter.field] = packed[0] if is_single else tuple(packed)
@@ -278,8 +293,48 @@ class Builder:
         return self.contiguous(x) if must_be_dense else x
 
     def _validate(self, op: Op) -> None:
-        if self.options.checked:
-            at_bounds(op).validate(self.chip)
-        if self.options.strict and not op.api.is_listed(self.chip):
+        if not self.options.checked:
+            return
+        at_bounds(op).validate(self.chip)
+        state, symptom, source = standing(op, self.chip)
+        if state is State.FAILED:
+            next_step = "try another toolkit or --precision, or cut the model before this node with --out-nodes"
+            dtype = op.inputs[0].dtype if op.inputs else None
+            raise Broken(f"{op.api.name} {symptom} ({source})", next_step, on_board=True, dtype=dtype)
+        if state is State.BROKEN and self.heeds_reports:
+            reason = f"{op.api.name} is reported broken on the {self.chip.family.label}: it {symptom} ({source})"
+            raise Broken(reason, "drop --strict", on_board=False)
+        if self.options.strict and state is not State.CONFIRMED and not op.api.is_listed(self.chip):
             reason = f"{op.api.name} is not listed for the {self.chip.family.label} ({op.source})"
             raise Decline(reason, "drop --strict")
+
+    def _work_around(self, op: Op, broken: Broken) -> tuple[Tensor, ...]:
+        """Tries the call with contiguous inputs, and then its workaround. If neither serves, its rule is declined."""
+
+        def as_it_is() -> tuple[Tensor, ...]:
+            raise broken
+
+        def with_contiguous_inputs() -> tuple[Tensor, ...]:
+            if isinstance(op, Copy) or not is_strided(op):
+                raise Decline("")
+            dense = self._with_dense_inputs(op, everywhere=True)
+            self._validate(dense)
+            return self._record(dense)
+
+        def by_other_calls() -> tuple[Tensor, ...]:
+            workaround = workaround_for(type(op))
+            if workaround is None or type(op) in self._working_around:  # two may lead to each other
+                raise Decline("")
+            self._working_around.add(type(op))
+            try:
+                built = workaround(self, op)
+            finally:
+                self._working_around.remove(type(op))
+            results = [built] if isinstance(built, Tensor) else built
+            return tuple(self._like(y, wanted) for y, wanted in zip(results, op.outputs, strict=True))
+
+        return self.first(as_it_is, with_contiguous_inputs, by_other_calls)
+
+    def _like(self, y: Tensor, wanted: Tensor) -> Tensor:
+        """Returns a workaround's result as a call gives it: dense, and with the call's formulas for its lengths."""
+        return self.contiguous(y.broadcast_to(wanted.shape))

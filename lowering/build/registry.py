@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 from onnx2cann.errors import Error
 from onnx2cann.lowering.build.rule import Rule
 from onnx2cann.lowering.build.shape_arithmetic import OnSizes
+from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.ir.refusal import Decline
+from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.passes.quantised.operators import is_quantised_operator
 from onnx2cann.passes.simplify.foreign.restate import is_layout_specific
 from onnx2cann.passes.traits import Traits
@@ -17,7 +19,9 @@ from onnx2cann.passes.traits import Traits
 FALLBACK = -1  # the priority of a built-in rule that serves where the operator's main rule declines
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Workaround = Callable[[Any, Any], Tensor | Sequence[Tensor]]  # of the builder and the call
 
+_WORKAROUNDS: dict[type[Op], Workaround] = {}
 _RULES: dict[str, list[Rule]] = {}
 _TRAITS: dict[str, Traits] = {}
 
@@ -42,6 +46,20 @@ def lowers(
         return function
 
     return register
+
+
+def works_around(*declarations: type[Op]) -> Callable[[Function], Function]:
+    """Registers a function that gives the results of a broken call from other calls, or declines."""
+
+    def register(function: Function) -> Function:
+        _WORKAROUNDS.update(dict.fromkeys(declarations, function))
+        return function
+
+    return register
+
+
+def workaround_for(declaration: type[Op]) -> Workaround | None:
+    return _WORKAROUNDS.get(declaration)
 
 
 def rules_for(op: str) -> Sequence[Rule]:

@@ -24,7 +24,7 @@ from onnx2cann.lowering.ir.dtypes import (
     U32,
     short_name,
 )
-from onnx2cann.lowering.ir.refusal import Decline, Refusal
+from onnx2cann.lowering.ir.refusal import Broken, Decline, Refusal
 from onnx2cann.lowering.ir.sizes import Dim, Undecided, are_static, static
 from onnx2cann.lowering.ir.tensor import MAX_TENSOR_BYTES, Tensor
 from onnx2cann.lowering.routine import Call
@@ -76,7 +76,7 @@ class Walk:
             return False
         inputs = [self._operand(node, position, value) if value else None for position, value in enumerate(node.inputs)]
         start = len(b.calls)
-        results = dict(zip(node.outputs, _lower_widening(b, node, inputs)))
+        results = dict(zip(node.outputs, _lower_despite_reports(b, node, inputs)))
         if is_inserted_cast(node):  # it completes none of the user's tensors
             [(value, tensor)] = results.items()
             if tensor is not inputs[0]:
@@ -148,12 +148,24 @@ def _misfit(node: Node, problem: Exception) -> Decline:
     return Decline(reason, f"check the input shapes. If onnxruntime runs the model, the fault is ours: {SEE_TRACEBACK}")
 
 
+def _lower_despite_reports(b: Builder, node: Node, inputs: list[Tensor | None]) -> Sequence[Tensor]:
+    """Lowers the node; if nothing else serves, with calls that are reported broken, of which the user is warned."""
+    try:
+        return _lower_widening(b, node, inputs)
+    except Decline as decline:
+        is_reported = any(isinstance(cause, Broken) and not cause.on_board for cause in decline.causes)
+        if b.options.strict or not is_reported:
+            raise
+    b.heeds_reports = False
+    return _lower_widening(b, node, inputs)
+
+
 def _lower_widening(b: Builder, node: Node, inputs: list[Tensor | None]) -> Sequence[Tensor]:
     """Lowers the node; if the chip lacks it for some type, in a wider one, between casts."""
     try:
         return apply_rules(b, node, inputs)
     except Decline as decline:
-        refused = {cause.dtype for cause in decline.causes if isinstance(cause, Refusal)}
+        refused = {cause.dtype for cause in decline.causes if isinstance(cause, Refusal | Broken)}
         wider = {x.dtype: _WIDER[x.dtype] for x in inputs if x and x.dtype in refused and x.dtype in _WIDER}
         if not wider:
             raise

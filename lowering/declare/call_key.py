@@ -18,18 +18,8 @@ def call_key(op: Op) -> str:
     """
     largest = at_bounds(op)
     strides = [None if x.is_contiguous else x.strides for x in (*largest.inputs, *largest.outputs)]
-    return f"{work_key(largest)}-{_digest([op.api.name, strides], 8)}"
-
-
-def work_key(op: Op) -> str:
-    """Returns the first part of the call's key."""
-    largest = at_bounds(op)
     arguments = [_plain(getattr(largest, field)) for field in op.parameters]
-    return _digest([op.plain_api.name, arguments], 12)
-
-
-def work_part(key: str) -> str:
-    return key.partition("-")[0]
+    return f"{_digest([op.plain_api.name, arguments], 12)}-{_digest([op.api.name, strides], 8)}"
 
 
 def _plain(argument: object) -> object:

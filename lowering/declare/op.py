@@ -12,6 +12,7 @@ import numpy as np
 from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain
 from onnx2cann.lowering.declare.parameters import Marker, Parameter, Role, c_name, result, updated
+from onnx2cann.lowering.declare.reports import Report
 from onnx2cann.lowering.ir.dtypes import F16, saturated, widened
 from onnx2cann.lowering.ir.refusal import Status
 from onnx2cann.lowering.ir.sizes import always_empty
@@ -69,6 +70,7 @@ class Op:
     passes: ClassVar[float] = 1  # its vector operations for each output element
     moves_only: ClassVar[bool] = False  # results are copies of input elements: never widened or saturated
     finds_positions: ClassVar[bool] = False  # its last result holds indices, which are never negative
+    reports: ClassVar[Sequence[Report]] = ()  # of failures on real boards; the first that applies counts
 
     def __init_subclass__(cls) -> None:
         cls.parameters = dict(cls.parameters)

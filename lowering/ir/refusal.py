@@ -31,5 +31,14 @@ class Refusal(Decline):
         self.dtype = dtype  # the element type at fault, if that is the cause
 
 
+class Broken(Decline):
+    """The vendor's checks accept a call, but it is reported broken or has failed on the user's board."""
+
+    def __init__(self, reason: str, help: str, *, on_board: bool, dtype: DType | None = None) -> None:
+        super().__init__(reason, help)
+        self.on_board = on_board
+        self.dtype = dtype  # an element type in place of which a wider one is worth a try
+
+
 class KernelFault(Exception):
     """A kernel met data that it cannot take, such as an index out of range."""

@@ -7,13 +7,14 @@ import numpy as np
 from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain
 from onnx2cann.lowering.declare.parameters import Scalar, c_name, result
-from onnx2cann.lowering.ir.dtypes import FLOATS, I8, I32, I64, U8
+from onnx2cann.lowering.declare.reports import CANDLE, Doubt, Report, is_strided, takes
+from onnx2cann.lowering.ir.dtypes import F16, FLOATS, I8, I32, I64, U8
 from onnx2cann.lowering.ir.refusal import Status
 from onnx2cann.lowering.ir.sizes import StaticShape
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.elementwise import BOTH_310, COMMON_NUMBERS, CORE_FLOATS, Elementwise, Unary, elementwise
 from onnx2cann.lowering.reference.special import erf, over_one_plus_exp
-from onnx2cann.lowering.target.chips import F310B, F950
+from onnx2cann.lowering.target.chips import A2, F310B, F950
 
 
 @elementwise("ops-nn/activation/relu", unlisted=BOTH_310)
@@ -118,6 +119,7 @@ class Sigmoid(Unary):
     """1 / (1 + exp(-x))."""
 
     passes = 4
+    reports = (Report(F310B, "computes float16 without widening it", "toolkit 8.1, dynamic/sigmoid.py", takes(F16)),)
 
     def simulate(self, x: Array) -> Array:
         return over_one_plus_exp(1, x)
@@ -130,6 +132,7 @@ class Silu(Unary):
     dtypes = CORE_FLOATS
     kernel = "Swish"
     passes = 4
+    reports = (Doubt(A2, "returns 561103 for a strided input", CANDLE, is_strided),)
 
     def simulate(self, x: Array) -> Array:
         return over_one_plus_exp(x, x)
@@ -213,6 +216,7 @@ class Softplus(Unary):
     dtypes = CORE_FLOATS
     kernel = "SoftplusV2"
     passes = 7
+    reports = (Report(F310B, "returns 561103", CANDLE),)
 
     def simulate(self, x: Array) -> Array:
         scaled = self.beta * x
@@ -226,6 +230,7 @@ class Mish(Unary):
     dtypes = CORE_FLOATS
     keeps_format = True
     passes = 10
+    reports = (Report(F310B, "returns 561103", CANDLE),)
 
     def simulate(self, x: Array) -> Array:
         return x * np.tanh(np.log1p(np.exp(x)))

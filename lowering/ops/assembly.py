@@ -9,10 +9,11 @@ from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain, Step
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import Scalar, SizeArray, Tensors, c_name, result
+from onnx2cann.lowering.declare.reports import CANDLE, Doubt, is_strided
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, INTEGERS, SIGNED, U8, U16, U32, U64
 from onnx2cann.lowering.ir.sizes import Size, same_shape, static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor, TensorType
-from onnx2cann.lowering.target.chips import F310B, F310P, F950, SINCE_A2
+from onnx2cann.lowering.target.chips import A2, F310B, F310P, F950, SINCE_A2
 
 MOVABLE = (F16, F32, F64, *SIGNED, U8, BOOL)  # the types that most moving operators take on every chip
 _WIDE_UNSIGNED = (U16, U32, U64)
@@ -44,6 +45,7 @@ class Cat(Op):
     out: Tensor = result()
 
     moves_only = True
+    reports = (Doubt(A2, "returns 561103 for a strided input", CANDLE, is_strided),)
 
     def check(self, c: Checks) -> None:
         first = self.tensors[0]

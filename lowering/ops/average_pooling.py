@@ -8,6 +8,7 @@ from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import CHANNEL_BLOCK, Chain, Products, Step, Unit, in_channel_blocks
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import Int8, Ints, c_name, result
+from onnx2cann.lowering.declare.reports import CANDLE, Doubt, Report
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.pooling import Pool
@@ -42,6 +43,8 @@ class AvgPool2d(AveragingPool):
     divisor_override: int
     cube_math_type: Int8
     out: Tensor = result()
+
+    reports = (Report(F310B, "returns 161002", CANDLE), Doubt(A2, "returns 161002", CANDLE))
 
     @property
     def axes(self) -> list[Windows]:
@@ -97,6 +100,7 @@ class AvgPool3d(AveragingPool):
     out: Tensor = result()
 
     dimensions = 3
+    reports = (Report(F310B, "has no registered kernel and no AI CPU fallback", f"{_AVERAGE}, avgpool3d.cpp"),)
 
     @property
     def axes(self) -> list[Windows]:

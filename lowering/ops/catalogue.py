@@ -17,6 +17,7 @@ from onnx2cann.lowering.ops import (  # noqa: F401
     elementwise,
     grid_sample,
     host,
+    host_topk,
     indexing,
     iou,
     logic,

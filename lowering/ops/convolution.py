@@ -8,11 +8,12 @@ from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain, Products, in_channel_blocks
 from onnx2cann.lowering.declare.op import aclnn
 from onnx2cann.lowering.declare.parameters import Int8, Ints, SizeArray, c_name, result
+from onnx2cann.lowering.declare.reports import Doubt, Report
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, widened
 from onnx2cann.lowering.ir.refusal import Status
 from onnx2cann.lowering.ir.sizes import Size, static, static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
-from onnx2cann.lowering.ops.cube import CubeOp, rounded_to_fp16
+from onnx2cann.lowering.ops.cube import CubeMath, CubeOp, rounded_to_fp16
 from onnx2cann.lowering.reference.convolution import Pads, convolve, convolve_transposed
 from onnx2cann.lowering.target.chips import A2, A3, BEFORE_950, F310B, F310P, F910, F950, SINCE_A2, Chip
 
@@ -41,6 +42,21 @@ class Convolution(CubeOp):
     groups: int
     out: Tensor = result("output")
     cube_math_type: Int8
+
+    reports = (
+        Report(
+            F310B,
+            f"may give wrong numbers for an input wider than {MAX_PORTABLE_SIDE}",
+            "toolkit 8.1, impl/conv2d.py",
+            lambda op: op.x.shape[-1] > MAX_PORTABLE_SIDE,
+        ),
+        Doubt(
+            F310B,
+            "is not documented for float32 with cubeMathType 0, which --precision hf32 and fp16 avoid",
+            "ops-nn/conv/convolution_forward, aclnnConvolution.md",
+            lambda op: op.x.dtype == F32 and op.mode == CubeMath.KEEP_DTYPE,
+        ),
+    )
 
     @property
     def mode(self) -> int:

@@ -10,6 +10,7 @@ from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain, Step
 from onnx2cann.lowering.declare.op import InPlace, Op, aclnn
 from onnx2cann.lowering.declare.parameters import Tensors, c_name, result, updated
+from onnx2cann.lowering.declare.reports import CANDLE, Report
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I32, I64, INTEGERS, U16
 from onnx2cann.lowering.ir.refusal import KernelFault
 from onnx2cann.lowering.ir.sizes import StaticShape, same_shape
@@ -85,6 +86,8 @@ class GatherV2(GatherAlongDim):
 @aclnn("aclnnGather", "aclnn_gather.h", "ops-nn/index/gather_elements_v2", unlisted=~(A2 | A3))
 class Gather(GatherAlongDim):
     """Picks one element along `dim` for each element of `index`. This is ONNX's GatherElements."""
+
+    reports = (Report(F310B, "returns 561103", CANDLE),)
 
     def check(self, c: Checks) -> None:
         c.dtype(self.x, F16, F32, F64, BOOL, *INTEGERS, also={SINCE_A2: [BF16]})

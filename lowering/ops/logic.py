@@ -6,7 +6,8 @@ import numpy as np
 
 from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.parameters import c_name, result
-from onnx2cann.lowering.ir.dtypes import BF16, BOOL, INTEGERS, SIGNED, U8, U16, U32, U64
+from onnx2cann.lowering.declare.reports import CANDLE, Report, takes
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, I64, INTEGERS, SIGNED, U8, U16, U32, U64
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.elementwise import (
     BOTH_310,
@@ -58,6 +59,7 @@ class LtTensor(_Comparison):
     dtypes = _EVERY_TYPE
     kernel = "Less"
     function = np.less
+    reports = (Report(F310B, "crashes on int64", CANDLE, takes(I64)),)
 
 
 @elementwise("ops-math/math/greater", unlisted=F310B, header="gt_tensor", in_place=None)
@@ -67,6 +69,7 @@ class GtTensor(_Comparison):
     dtypes = _EVERY_TYPE
     kernel = "Greater"
     function = np.greater
+    reports = (Report(F310B, "crashes on int64", CANDLE, takes(I64)),)
 
 
 @elementwise("ops-math/math/greater_equal", unlisted=F310B, header="ge_tensor", in_place=None)
@@ -158,6 +161,7 @@ class SWhere(Elementwise):
     dtypes = _EVERY_TYPE
     kernel = "SelectV2"
     moves_only = True
+    reports = (Report(F310B, "returns 561000", CANDLE),)
 
     @property
     def operands(self) -> list[Tensor]:

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from onnx2cann.lowering.declare.parameters import c_name, result
+from onnx2cann.lowering.declare.reports import CANDLE, Doubt, is_strided
 from onnx2cann.lowering.ir.dtypes import BF16, F64, I8, I32, I64
 from onnx2cann.lowering.ir.tensor import Array, Tensor
 from onnx2cann.lowering.ops.elementwise import (
@@ -20,7 +21,7 @@ from onnx2cann.lowering.ops.elementwise import (
     elementwise,
 )
 from onnx2cann.lowering.reference.special import erf
-from onnx2cann.lowering.target.chips import BEFORE_950, F310B, F310P, F910, F950, SINCE_A2
+from onnx2cann.lowering.target.chips import A2, BEFORE_950, F310B, F310P, F910, F950, SINCE_A2
 
 
 class _UnaryOfInput(Unary):
@@ -43,6 +44,7 @@ class Neg(Unary):
 
     dtypes = (*IEEE_FLOATS, I8, I32, I64)
     function = np.negative
+    reports = (Doubt(A2, "returns 561103 for a strided input", CANDLE, is_strided),)
 
 
 @elementwise("ops-math/math/sign", unlisted=BOTH_310 | F910, in_place=None)

@@ -9,11 +9,12 @@ from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain, Operand, Products, Step
 from onnx2cann.lowering.declare.op import aclnn
 from onnx2cann.lowering.declare.parameters import Int8, Scalar, c_name, result
+from onnx2cann.lowering.declare.reports import CANDLE, Doubt, Report
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, DType, short_name, widened
 from onnx2cann.lowering.ir.sizes import always_equal
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType, broadcast_shapes
 from onnx2cann.lowering.ops.cube import CubeMath, CubeOp
-from onnx2cann.lowering.target.chips import F310B, SINCE_A2, Chip
+from onnx2cann.lowering.target.chips import A2, F310B, SINCE_A2, Chip
 
 MAX_MATMUL_RANK = 6
 NEGLIGIBLE_FACTOR = float(np.finfo(F32).eps)  # aclnnAddmm takes an alpha or a beta up to this for 0
@@ -46,6 +47,16 @@ class Matmul(MatrixProduct):
     mat2: Tensor
     out: Tensor = result()
     cube_math_type: Int8
+
+    reports = (
+        Report(F310B, "needs the kernel Dot, which is not registered", "ops-math/math/dot", lambda op: op.is_dot),
+        Doubt(
+            A2,
+            "returns 561103 for a strided input of rank 3 or more",
+            CANDLE,
+            lambda op: any(x.rank >= 3 and not x.is_contiguous for x in op.inputs),
+        ),
+    )
 
     @property
     def mode(self) -> int:

@@ -9,6 +9,7 @@ from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import SizeArray, c_name, result
+from onnx2cann.lowering.declare.reports import CANDLE, Report, takes
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, F64
 from onnx2cann.lowering.ir.sizes import Size, StaticShape, static, static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
@@ -171,6 +172,8 @@ class LayerNorm(Op):
     out: Tensor = result()
     mean_out: Tensor | None = result("meanOutOptional")
     rstd_out: Tensor | None = result("rstdOutOptional")
+
+    reports = (Report(F310B, "returns 561103 for float32", CANDLE, takes(F32)),)
 
     def check(self, c: Checks) -> None:
         c.dtype([self.input, self.weight, self.bias], F16, F32, also={SINCE_A2: [BF16]})

@@ -10,6 +10,7 @@ from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain, Step
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import c_name, result
+from onnx2cann.lowering.declare.reports import CANDLE, Report
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, I32, I64, U16, U32, U64, saturated
 from onnx2cann.lowering.ir.sizes import Size, static
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
@@ -30,6 +31,7 @@ class Topk(Op):
     indices_out: Tensor = result()
 
     finds_positions = True
+    reports = (Report(F310B, "returns 561103", CANDLE),)
 
     def check(self, c: Checks) -> None:
         c.rank(self.x, 1)
@@ -66,19 +68,7 @@ class Topk(Op):
         return super().execute(chip, [x])
 
     def simulate(self, x: Array) -> tuple[Array, Array]:
-        k = static(self.k)
-        rows = x.swapaxes(self.dim, -1)
-        is_one_row = rows.shape[-1] == rows.size
-        if self.largest and is_one_row and 0 < k < rows.size:  # sorts only the elements that can be among the k
-            kth_largest = np.partition(rows.ravel(), -k)[-k]
-            contenders = np.flatnonzero(~(rows < kth_largest))  # unlike `>=`, this keeps NaN
-            order = contenders[_falling_order(rows[..., contenders])]
-        elif self.largest:
-            order = _falling_order(rows)
-        else:
-            order = rows.argsort(kind="stable")
-        indices = order[..., :k].swapaxes(self.dim, -1)
-        return np.take_along_axis(x, indices, self.dim), indices
+        return top_k(x, static(self.k), self.dim, self.largest)
 
     def caveat(self, chip: Chip) -> str:
         ties = "may order equal values differently on a device: the vendor does not say that the lower index wins"
@@ -90,6 +80,22 @@ class Topk(Op):
         Only a small k of a large tensor goes to the AI CPU instead.
         """
         return chip.family is F910 and self.x.dtype == F32 and (self.x.size <= 32768 or self.k >= 8)
+
+
+def top_k(x: Array, k: int, dim: int, largest: bool) -> tuple[Array, Array]:
+    """Returns the values and their indices. Of equal elements the first wins."""
+    rows = x.swapaxes(dim, -1)
+    is_one_row = rows.shape[-1] == rows.size
+    if largest and is_one_row and 0 < k < rows.size:  # sorts only the elements that can be among the k
+        kth_largest = np.partition(rows.ravel(), -k)[-k]
+        contenders = np.flatnonzero(~(rows < kth_largest))  # unlike `>=`, this keeps NaN
+        order = contenders[_falling_order(rows[..., contenders])]
+    elif largest:
+        order = _falling_order(rows)
+    else:
+        order = rows.argsort(kind="stable")
+    indices = order[..., :k].swapaxes(dim, -1)
+    return np.take_along_axis(x, indices, dim), indices
 
 
 def _falling_order(rows: Array) -> Array:

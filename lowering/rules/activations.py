@@ -125,7 +125,11 @@ def gelu(b: Builder, x: Tensor, *, approximate: str = "none") -> Tensor:
         raise Decline(f"the approximation '{approximate}' is neither none nor tanh")
     if x.dtype != F64:
         return b.call(ops.GeluV2(x, approximate == "tanh"))
-    if approximate == "tanh":
+    return gelu_stepwise(b, x, by_tanh=approximate == "tanh")
+
+
+def gelu_stepwise(b: Builder, x: Tensor, by_tanh: bool) -> Tensor:
+    if by_tanh:
         cubic = b.lower("Add", x, b.lower("Mul", b.lower("Pow", x, 3), 0.044715))
         gate = b.lower("Tanh", b.lower("Mul", cubic, math.sqrt(2 / math.pi)))
     else:
@@ -152,7 +156,11 @@ def celu(b: Builder, x: Tensor, *, alpha: float = 1.0) -> Tensor:
 def softplus(b: Builder, x: Tensor) -> Tensor:
     if x.dtype != F64:
         return b.call(ops.Softplus(x, beta=1.0, threshold=_SOFTPLUS_IS_IDENTITY_ABOVE))
-    # max(x, 0) + log(1 + exp(-|x|)), whose exponential cannot overflow
+    return softplus_stepwise(b, x)
+
+
+def softplus_stepwise(b: Builder, x: Tensor) -> Tensor:
+    """Returns max(x, 0) + log(1 + exp(-|x|)), whose exponential cannot overflow."""
     positive_part = relu(b, x)
     exponential = b.lower("Exp", b.lower("Neg", b.lower("Abs", x)))
     return b.lower("Add", positive_part, b.lower("Log1p", exponential))

@@ -38,6 +38,7 @@ from onnx2cann.lowering.rules import (
     suppression,
     unpooling,
     views,
+    workarounds,
 )
 
 __all__ = ["MODULES", "all_rules", "operators_by_ascend_type", "traits_of"]
@@ -76,4 +77,5 @@ MODULES = (
     suppression,
     unpooling,
     views,
+    workarounds,
 )

@@ -4,11 +4,12 @@ Sizes are from the platform files in runtime/src/platform/platform_config.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Flag, auto
 from typing import NamedTuple
 
 from onnx2cann.errors import Error, did_you_mean
+from onnx2cann.lowering.target.board import Board
 
 
 class Family(Flag):
@@ -42,6 +43,7 @@ class Chip:
     clock_mhz: int
     l2_mib: int
     memory_rate: int  # bytes a cycle for each core
+    board: Board | None = field(default=None, compare=False, repr=False)  # what probes found on the user's own
 
     @property
     def architecture(self) -> str:

@@ -8,6 +8,8 @@ import pytest
 import onnx2cann
 from onnx2cann.lowering import rules
 from onnx2cann.lowering.build import registry
+from onnx2cann.lowering.build.registry import workaround_for
+from onnx2cann.lowering.ops.catalogue import all_apis
 from onnx2cann.lowering.rules import catalogue
 from onnx2cann.passes import fusions
 from onnx2cann.passes.fusions.fuse import REWRITES
@@ -34,6 +36,7 @@ def modules_under(package):
 def test_every_module_with_a_rule_is_listed():
     modules_under(rules)
     registering = {rule.function.__module__ for some in catalogue.all_rules().values() for rule in some}
+    registering |= {function.__module__ for api in all_apis().values() if (function := workaround_for(api.op))}
     assert registering == {module.__name__ for module in catalogue.MODULES}
 
 

@@ -1,4 +1,4 @@
-from onnx2cann.lowering.declare.call_key import call_key, work_part
+from onnx2cann.lowering.declare.call_key import call_key
 from onnx2cann.lowering.ir.dtypes import F16, F32
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.activations import LeakyRelu
@@ -6,6 +6,10 @@ from onnx2cann.lowering.ops.activations import LeakyRelu
 
 def key(x: Tensor, slope: float = 0.1, *, in_place: bool = False) -> str:
     return call_key(LeakyRelu(x, slope).replace(out=x if in_place else Tensor.empty(x.dtype, x.shape)))
+
+
+def work_part(key: str) -> str:
+    return key.partition("-")[0]
 
 
 def test_buffers_and_offsets_do_not_count():

@@ -16,7 +16,8 @@ def whole_numbers(shapes, dtype=np.float32):
 @given(mutually_broadcastable_shapes(signature=np.matmul.signature, max_dims=6, max_side=3), st.sampled_from(SOCS))
 def test_matmul_of_any_ranks_is_one_product(shapes, soc):
     calls = assert_matches_onnxruntime(*node_model("MatMul", whole_numbers(shapes.input_shapes)), soc=soc)
-    assert names(calls).count("aclnnMatmul") == 1
+    lacks_dot = soc == "Ascend310B4" and all(len(shape) == 1 for shape in shapes.input_shapes)
+    assert names(calls).count("aclnnMatmul") == (0 if lacks_dot else 1)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int32, np.int64])
