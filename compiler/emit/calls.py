@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from textwrap import dedent, wrap
 from typing import Any
 
+from onnx2cann.compiler.emit import converted_weights
 from onnx2cann.compiler.emit.literals import INT64_MAX, c_braces, c_comment, c_list, c_number, c_size, c_string
 from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.optimise.memory_plan import padded
@@ -46,6 +47,8 @@ class _Writer:
         yield '#include "calls.h"\n\n#include <cmath>\n'
         for header in sorted({call.op.api.header for routine in routines for call in routine.calls}):
             yield f'#include "{header}"'
+        if converted_weights.are_used(module):
+            yield f'#include "{converted_weights.HEADER}"'
         yield "\nnamespace o2c {\nnamespace {\n"
         for dtype in sorted({buffer.dtype for routine in routines for buffer in routine.buffers()}, key=str):
             fields = c_braces([_acl_type(dtype), dtype.itemsize, c_string(_npy_type(dtype))])
@@ -142,7 +145,8 @@ class _Writer:
         else:
             line = f"    calls.add({nodes}, ACLNN({call.name})"
         for parameter, argument in call.op.arguments:
-            text = f"/*{parameter.name}=*/{self._argument(parameter, argument, on_host)}"
+            text = self._argument(parameter, argument, on_host)
+            text = f"/*{parameter.name}=*/{converted_weights.marked(text, call.op, parameter, self._module.chip)}"
             if parameter.role is not Role.READ and argument is not None:
                 text += _result_marks(call, argument)
             if len(line) + len(text) + 4 > _LINE_WIDTH:

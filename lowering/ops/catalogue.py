@@ -12,6 +12,7 @@ from onnx2cann.lowering.ops import (  # noqa: F401
     assembly,
     average_pooling,
     convolution,
+    convolution_weight,
     copies,
     cube,
     elementwise,

@@ -5,7 +5,7 @@ from math import prod
 from typing import Any
 
 from onnx2cann.lowering.declare.checks import Checks
-from onnx2cann.lowering.declare.l0 import Chain, Products, in_channel_blocks
+from onnx2cann.lowering.declare.l0 import Chain, Products, Step, in_channel_blocks
 from onnx2cann.lowering.declare.op import aclnn
 from onnx2cann.lowering.declare.parameters import Int8, Ints, SizeArray, c_name, result
 from onnx2cann.lowering.declare.reports import Doubt, Report
@@ -18,6 +18,7 @@ from onnx2cann.lowering.reference.convolution import Pads, convolve, convolve_tr
 from onnx2cann.lowering.target.chips import A2, A3, BEFORE_950, F310B, F310P, F910, F950, SINCE_A2, Chip
 
 MAX_PORTABLE_SIDE = 4096  # the longest side of an input that every chip takes; the 310P sets it
+TAKE_CONVERTED_WEIGHTS = F310P  # every other chip refuses a FRACTAL_Z weight (CheckConv2dWithWeightFZ)
 _BLOCK_BYTES = 32  # of channels, in the NC1HWC0 layout
 
 
@@ -201,16 +202,26 @@ class Convolution(CubeOp):
         if c.on(F310P | F910) and volume:
             c.require(forward and self.x.dtype == F16, "is f16 and not transposed in 3D on this chip")
 
+    def converts_weight_once(self, chip: Chip) -> bool:
+        """Whether the emitted C++ passes a weight that aclnnTransConvolutionWeight has converted at start-up.
+
+        That function serves forward 2D convolutions, and writes float16, which must be the input's type too.
+        """
+        is_constant = self.weight.is_constant and self.weight.is_whole_buffer and self.weight.static_size > 0
+        has_the_form = self.axes == 2 and not self.transposed and self.x.dtype == F16
+        return chip.family in TAKE_CONVERTED_WEIGHTS and has_the_form and is_constant
+
     def expand(self, l0: Chain) -> None:
         dtype = self.operand_dtype(l0.chip)
         operands = [l0.contiguous(tensor) for tensor in self.inputs]
         x, weight, *bias = (l0.cast(operand, dtype) for operand in operands)
         name, products = self._kernel_name(l0.chip), self._products()
         out = TensorType(dtype, self.out.shape)
-        if l0.chip.family in BEFORE_950:  # every call converts its input, its weight and its result between layouts
+        if l0.chip.family in BEFORE_950:  # the cube works in private layouts
             block = _BLOCK_BYTES // dtype.itemsize
             x = l0.to_channel_blocks(x, block)
-            weight = l0.vector("TransData", weight)
+            if not self.converts_weight_once(l0.chip):
+                weight = to_fractal(l0, weight, self.groups)
             y = l0.cube(name, x, weight, *bias, out=in_channel_blocks(out, block), products=products)
             y = l0.vector("TransData", y, out=out)
         else:
@@ -249,3 +260,9 @@ class Convolution(CubeOp):
             bias = rounded_to_fp16(bias, chip) if dropped else widened(bias)
         y = self.simulate(self.as_operand(chip, x), self.as_operand(chip, weight), bias)
         return rounded_to_fp16(y, chip) if dropped else y
+
+
+def to_fractal(l0: Chain, weight: Step, groups: int) -> Step:
+    """Adds the conversion of a weight to the layout FRACTAL_Z. Groups take a second kernel (TransDataFzWithGroup)."""
+    weight = l0.vector("TransData", weight)
+    return l0.vector("TransData", weight) if groups > 1 else weight

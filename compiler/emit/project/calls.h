@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -84,6 +85,13 @@ struct View {
 
 using Views = std::vector<View>;
 
+// A convolution's weight, to be passed in the cube's layout. converted_weight.h has the rest.
+struct ConvertOnce {
+    View view;
+    int64_t groups;
+};
+class ConvertedWeight;
+
 template <class Number>
 struct Scalar {
     Number value;
@@ -102,6 +110,7 @@ public:
     Handles& operator=(const Handles&) = delete;
 
     aclTensor* make(const View& view);
+    aclTensor* make(const ConvertOnce& weight);
     aclTensorList* make(const Views& views);
     aclIntArray* make(const Ints& values);
     aclIntArray* make(const Sizes& sizes) { return make(values(sizes)); }
@@ -120,7 +129,8 @@ public:
     // Destroys every handle, and returns the first status that is not 0.
     int release() noexcept;
 
-    const aclTensor* measured = nullptr;  // the result whose length the call finds out, if any
+    const aclTensor* measured = nullptr;                // the result whose length the call finds out, if any
+    std::shared_ptr<ConvertedWeight> converted_weight;  // outlives release(), which precedes every new executor
 
 private:
     template <class Handle>
@@ -191,6 +201,7 @@ struct Call {
         record(view.offset);
         views.push_back(view);
     }
+    void record(const ConvertOnce& weight) { record(weight.view); }
     template <class Other>
     void record(const Other&) {}
 

@@ -35,6 +35,7 @@ void Step::with_label(const std::function<void()>& action) const {
 void Step::release(const StatusHandler& on_status) noexcept {
     if (executor_) on_status(aclDestroyAclOpExecutor(executor_), "aclDestroyAclOpExecutor");
     on_status(handles_.release(), "destroying the arguments of a call");
+    handles_.converted_weight.reset();
 }
 
 void Step::build() {

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from onnx2cann.compiler.run.host.converted_weights import converted_size, in_private_layout
 from onnx2cann.compiler.run.memory import POISON, Memory
 from onnx2cann.compiler.run.simulate.kernels import prepare
 from onnx2cann.compiler.run.simulate.ties import needs_exact_sums
@@ -19,10 +20,12 @@ from onnx2cann.lowering.declare.l0 import Unit
 from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.op import Api, Op
 from onnx2cann.lowering.declare.run_time import l0_chain
-from onnx2cann.lowering.ir.dtypes import ACL_TYPES
+from onnx2cann.lowering.ir.dtypes import ACL_TYPES, F16
 from onnx2cann.lowering.ir.refusal import KernelFault, Refusal, Status
 from onnx2cann.lowering.ir.sizes import StaticShape
 from onnx2cann.lowering.ir.tensor import FORMATS, Array, Buffer, Tensor
+from onnx2cann.lowering.ops.convolution import TAKE_CONVERTED_WEIGHTS
+from onnx2cann.lowering.ops.convolution_weight import TransConvolutionWeight
 from onnx2cann.lowering.target.chips import Chip
 
 INVALID_PARAMETER = 100000
@@ -229,12 +232,28 @@ class Device:
             op.validate(self._chip)
         except Refusal as refusal:
             raise Failure(refusal.status, str(refusal)) from None
+        if isinstance(op, TransConvolutionWeight):
+            op = op.replace(out=self._change_layout(arguments[-1]))
         if needs_exact_sums(op):
             self._exact_sums = True
         kernels = [step for step in l0_chain(op, self._chip).steps if step.unit is not Unit.NONE]
         intermediates = [type for step in kernels[:-1] for type in step.results]  # the last kernel writes the output
         workspace = sum(type.static_nbytes for type in intermediates)
         return self._create("aclOpExecutor*", Executor(op, handles, workspace)), workspace
+
+    def aclnnCalculateConvolutionWeightSize(self, handle: int, transposed: int, groups: int, dtype: int) -> int:
+        shape = self._find("aclIntArray*", handle)
+        has_the_form = len(shape) == 4 and not transposed and groups > 0 and _DTYPES.get(dtype) == F16
+        _require(has_the_form, "only a float16 weight of a forward 2D convolution converts", Status.INVALID_PARAMETER)
+        _require(self._chip.family in TAKE_CONVERTED_WEIGHTS, "this chip converts no weight", Status.INVALID_PARAMETER)
+        return converted_size(shape)
+
+    def _change_layout(self, handle: int) -> Tensor:
+        """Makes the aclTensor that of a converted weight, as the vendor's first phase does."""
+        plain = self._find("aclTensor*", handle)
+        converted = self._objects["aclTensor*", handle] = in_private_layout(plain)
+        self._addresses[converted.buffer] = self._addresses[plain.buffer]
+        return converted
 
     def launch(self, api: Api, workspace: int, workspace_bytes: int, handle: int, stream: int) -> None:
         """Runs the second phase, which spends an executor that is not repeatable."""

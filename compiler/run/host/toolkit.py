@@ -15,6 +15,13 @@ from onnx2cann.lowering.ops.catalogue import all_apis
 
 _HEADER_FOLDERS = {"acl.h": "include/acl/", "acl_meta.h": "include/aclnn/"}
 _LAUNCH_PARAMETERS = "void* workspace, uint64_t workspaceSize, aclOpExecutor* executor, aclrtStream stream"
+_WEIGHT_SIZE = (
+    'extern "C" aclnnStatus aclnnCalculateConvolutionWeightSize('
+    "const aclIntArray* shape, bool transposed, int64_t groups, aclDataType type, uint64_t* size)"
+)
+_WEIGHT_SIZE_BODY = (
+    "auto reply = wire::ask(__func__, shape, transposed, groups, type); *size = reply.handle; return reply.status;"
+)
 
 
 def installed_toolkit() -> Path:
@@ -75,6 +82,8 @@ def _operator_files() -> dict[str, str]:
             f"{first} {{ return wire::prepare(__func__, workspaceSize, executor, {arguments}); }}\n"
             f"{second} {{ return wire::ask(__func__, workspace, workspaceSize, executor, stream).status; }}\n"
         )
+    files["include/aclnnop/aclnn_trans_convolution_weight.h"] += f"{_WEIGHT_SIZE};\n"
+    files["operators.cpp"] += f"{_WEIGHT_SIZE} {{ {_WEIGHT_SIZE_BODY} }}\n"
     return dict(files)
 
 
