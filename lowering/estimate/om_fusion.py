@@ -8,6 +8,7 @@ from onnx2cann.lowering.declare.l0 import CHANNEL_BLOCK, Unit
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.declare.run_time import at_bounds
 from onnx2cann.lowering.estimate.cost import CUBE_DEPTH_BYTES, CallCost, estimate_calls
+from onnx2cann.lowering.estimate.om_siblings import unmerged
 from onnx2cann.lowering.ir.sizes import high
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.ops.activations import Clamp, LeakyRelu, Prelu, Relu, Silu
@@ -92,6 +93,7 @@ def _data_flow(routine: Routine, chip: Chip, int8_nodes: frozenset[str]) -> list
     layers = []
     written: dict[Buffer, dict[tuple[int, int], Layer]] = defaultdict(dict)  # the last writer of each span
     quantised: set[Buffer] = set()
+    routine, needless_copies = unmerged(routine)
     for call, cost in zip(routine.calls, estimate_calls(routine, chip)):
         if cost.unit is Unit.NONE:
             continue
@@ -100,10 +102,12 @@ def _data_flow(routine: Routine, chip: Chip, int8_nodes: frozenset[str]) -> list
         layer = Layer(op, cost, int8=False, writers=writers)
         reads_codes = any(x.buffer in quantised for x in op.inputs[:2])
         is_named = not int8_nodes.isdisjoint(call.nodes)
-        if isinstance(op, _ROUNDING) and (is_named or (reads_codes and isinstance(op, Cast))):
+        rounds = isinstance(op, _ROUNDING) and (is_named or (reads_codes and isinstance(op, Cast)))
+        if rounds or call in needless_copies:
             # The .om rounds inside the kernels on either side, so the readers see the writer from before.
             [y] = op.outputs
-            quantised.add(y.buffer)
+            if rounds:
+                quantised.add(y.buffer)
             written[y.buffer].update((y.span, writer) for writer in writers.get(op.inputs[0], [])[-1:])
             continue
         quantised.difference_update(y.buffer for y in op.outputs)

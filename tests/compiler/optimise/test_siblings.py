@@ -79,6 +79,20 @@ def test_levels_that_share_a_head_share_its_merged_weights():
     assert first.buffer is second.buffer
 
 
+@pytest.mark.parametrize("soc", SOCS)
+def test_the_estimate_of_the_om_does_not_see_the_merging(soc, monkeypatch):
+    layers = """c = Conv(x, v)  d = Conv(x, w)  a = Relu(c)  b = Relu(d)  e = Conv(a, u)  f = Relu(e)
+        joined = Concat<axis = 1>(f, b)  y = Conv(joined, t)"""
+    shapes = {"v": (16, 32), "w": (32, 32), "u": (16, 16), "t": (16, 48)}
+    weights = {name: random_array((*shape, 1, 1)) for name, shape in shapes.items()}
+    model = parse_model(f"g (float[1,32,20,20] x) => (y) {{ {layers} }}", **weights)
+    merged = onnx2cann.compile(model, soc, "fp16").describe()["estimate"]
+    monkeypatch.setattr("onnx2cann.compiler.optimise.merge_sibling_convolutions", lambda routine, chip: None)
+    apart = onnx2cann.compile(model, soc, "fp16").describe()["estimate"]
+    assert merged["launches"] < apart["launches"]
+    assert merged["om_seconds"] == pytest.approx(apart["om_seconds"])
+
+
 def test_a_kept_sibling_computes_alone_in_float32(tmp_path):
     (keep := tmp_path / "keep.txt").write_text("second\n")
     calls = calls_of(onnx2cann.compile(model_of(ACTIVATED), precision="fp16", keep_dtype=keep))
