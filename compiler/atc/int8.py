@@ -16,6 +16,7 @@ from onnx2cann.passes.quantised.layers import (
     bias_codes,
     holds_bias,
     quantised_layer,
+    rounded_tensor,
     steps_axis,
     why_not_int8,
 )
@@ -36,7 +37,7 @@ class Int8Layers:
         for node in graph.nodes:
             if node.op == "QuantizeLinear":
                 remark = "rounded in float arithmetic, which costs time, since no INT8 layer reads it"
-                self._remarks[remark].append(node.operands[0].name)
+                self._remarks[remark].append(rounded_tensor(node))
 
     def __bool__(self) -> bool:
         return bool(self._layers or self._remarks)

@@ -60,8 +60,9 @@ def _grouped(rows: Iterable[Row], *keys: str) -> list[list[Row]]:
 
 
 def _nodes(rows: list[Row]) -> str:
-    named = ", ".join(f"{row['op']} '{row['node']}'" for row in rows[:_NODES_SHOWN])
-    return f"{named} and {len(rows) - _NODES_SHOWN} more" if rows[_NODES_SHOWN:] else named
+    nodes = list(dict.fromkeys(f"{row['op']} '{row['node']}'" for row in rows))
+    named = ", ".join(nodes[:_NODES_SHOWN])
+    return f"{named} and {len(nodes) - _NODES_SHOWN} more" if nodes[_NODES_SHOWN:] else named
 
 
 def _show(title: str, *details: str) -> None:

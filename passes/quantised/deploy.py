@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from onnx2cann.passes.graph import Array, Graph, Node, Value
-from onnx2cann.passes.quantised.layers import LAYER_OPERATORS, steps_axis
+from onnx2cann.passes.quantised.layers import LAYER_OPERATORS
 from onnx2cann.passes.quantised.operators import ASCEND_OPERATORS
 
 _CODE_TYPES: dict[str, Any] = {"INT8": np.int8, "INT16": np.int16}
@@ -23,7 +23,7 @@ def restate_deploy_nodes(graph: Graph) -> None:
     ascend = [node for node in graph.nodes if node.op in ASCEND_OPERATORS]
     if not ascend:
         return
-    reader = _Reader(graph)
+    reader, strays = _Reader(graph), _stray_integers(graph)
     for node in ascend:
         try:
             {"AscendQuant": reader.quant, "AscendDequant": reader.dequant, "AscendAntiQuant": reader.anti_quant}[
@@ -31,7 +31,32 @@ def restate_deploy_nodes(graph: Graph) -> None:
             ](node)
         except (ValueError, TypeError, IndexError, OverflowError) as problem:  # no schema has checked the node
             node.problem, node.repair = str(problem), _REPAIR
+    for node, reason in strays.items():
+        node.problem, node.repair = reason, _REPAIR
     graph.nodes = [new for node in graph.nodes for new in (*reader.ahead.get(node, ()), node)]
+
+
+def _stray_integers(graph: Graph) -> dict[Node, str]:
+    """Returns each AscendQuant whose integers are used as numbers, for which the floats cannot stand."""
+    sources, strays = dict[Value, Node](), dict[Node, str]()
+    for node in graph.nodes:
+        source = next((sources[x] for x in node.operands if x in sources), None)
+        if node.op == "AscendQuant" and source is None:
+            sources.update(dict.fromkeys(node.outputs, node))
+        elif source is None or node.op in ("AscendDequant", "AscendAntiQuant", "Shape", "Size"):
+            continue
+        elif node.op in (*LAYER_OPERATORS, "Add") or _keeps_codes(graph, node):
+            sources.update(dict.fromkeys(node.outputs, source))
+        else:
+            strays[source] = f"{node.op} reads its integers, which is supported only in {', '.join(LAYER_OPERATORS)}"
+    for name, y in graph.outputs.items():
+        if y in sources:
+            strays[sources[y]] = f"its integers reach the output '{name}' with no AscendDequant or AscendAntiQuant"
+    return strays
+
+
+def _keeps_codes(graph: Graph, node: Node) -> bool:
+    return node.op not in ("Pad", "Concat", "Cast") and (graph.traits_of(node.op).moves_data or node.op == "MaxPool")
 
 
 class _Reader:
@@ -80,10 +105,7 @@ class _Reader:
             return
         if weight.dtype != np.int8:
             raise ValueError(f"the weight before it is {weight.dtype}, not int8")
-        axis = steps_axis(layer)
-        if axis is None:
-            axis = 0 if layer.attributes.get("transB") else 1
-        layer.inputs[1] = self._decoded(layer, weight, sum_steps / np.float32(step), axis)
+        layer.inputs[1] = self._decoded_weight(layer, weight, sum_steps / np.float32(step))
         for reader in filter(None, (layer, adding)):
             for position, x in enumerate(reader.inputs):
                 if (bias := _constant(x)) is not None and bias.dtype == np.int32:
@@ -102,17 +124,21 @@ class _Reader:
     def _grid_behind(self, x: Value) -> tuple[float, float]:
         while x not in self._grids:
             node = x.producer
-            if (
-                node is None
-                or node.op in ("Pad", "Concat")
-                or not (self._graph.traits_of(node.op).moves_data or node.op == "MaxPool")
-            ):
+            if node is None or not _keeps_codes(self._graph, node):
                 raise ValueError("its integers do not come from one AscendQuant")
             x = node.operands[0]
         return self._grids[x]
 
-    def _decoded(self, reader: Node, codes: Array, steps: Array, axis: int) -> Value:
-        return self._add(reader, "DequantizeLinear", Value.constant("codes", codes), steps, axis=axis)
+    def _decoded_weight(self, layer: Node, codes: Array, steps: Array) -> Value:
+        """There is one step, or one for each channel of the result."""
+        groups = layer.attributes.get("group", 1)
+        if layer.op == "ConvTranspose" and groups > 1 and steps.size > 1:
+            blocks = steps.repeat(codes[0, 0].size).reshape(groups, *codes.shape[1:])
+            return self._decoded(layer, codes, blocks, 0, block_size=len(codes) // groups)
+        return self._decoded(layer, codes, steps, 0 if layer.op == "Conv" or layer.attributes.get("transB") else 1)
+
+    def _decoded(self, reader: Node, codes: Array, steps: Array, axis: int, **blocks: int) -> Value:
+        return self._add(reader, "DequantizeLinear", Value.constant("codes", codes), steps, axis=axis, **blocks)
 
     def _add(self, reader: Node, op: str, x: Value, *constants: Array | np.generic, **attributes: Any) -> Value:
         added = self.ahead.setdefault(reader, [])

@@ -99,6 +99,14 @@ def quantised_layer(node: Node, grid: Grid, weight: Array, bias: Array | None) -
     return Int8Layer(grid, codes, steps, axis or 0, None if bias is None else bias_codes(bias, sum_steps))
 
 
+def rounded_tensor(quantiser: Node) -> str:
+    """Returns the name, in the user's file, of the tensor that a QuantizeLinear rounds."""
+    x = quantiser.operands[0]
+    if x.producer and x.producer.origins == quantiser.origins:  # inside a QLinear operator, only the codes have one
+        return quantiser.outputs[0].name
+    return x.name.removesuffix("_QuantizeLinear_Input")  # onnxruntime's name for an output before its quantiser
+
+
 def bias_codes(bias: Array, sum_steps: Array) -> Array:
     return np.asarray(np.rint(bias / sum_steps.astype(float)).clip(-2 * _MOST_BIAS, 2 * _MOST_BIAS - 1), np.int32)
 

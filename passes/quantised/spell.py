@@ -89,6 +89,8 @@ class _Ascend(_Speller):
 
     def _layer(self, node: Node, x: Value, layer: Int8Layer) -> None:
         y, constants = node.outputs[0], {"weight": layer.weight, "bias": layer.bias}
+        if node.attributes.pop("transB", 0):  # as AMCT does for every quantised Gemm, so ATC may rely on it
+            constants["weight"] = np.ascontiguousarray(layer.weight.T)
         sums = Value(f"{self._name}/sums", np.dtype(np.int32), y.shape, producer=node)
         weights = [Value.constant(f"{self._name}/{role}", data) for role, data in constants.items() if data is not None]
         node.inputs, node.outputs = [x, *weights], [sums]

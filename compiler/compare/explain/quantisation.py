@@ -15,8 +15,10 @@ from onnx2cann.compiler.program import Program
 from onnx2cann.compiler.run.feeds import fit_feeds
 from onnx2cann.lowering.ir.dtypes import widened
 from onnx2cann.passes.graph import Array, Graph, Node, Value
+from onnx2cann.passes.quantised.layers import rounded_tensor
 
 _SUSPECTS = 8
+_CLEARLY_WORSE = 2  # times
 _BYTES_AT_ONCE = 2**28
 
 
@@ -39,23 +41,24 @@ def blame_a_tensor(comparison: Comparison, run: Run) -> Blame | None:
     quantisers = [node for node in graph.nodes if _has_one_grid(node)]
     harms = _harms(_only_with(graph, None), graph, feeds)
 
-    def badness(node: Node) -> tuple[bool, float]:
+    def badness(node: Node | None) -> tuple[bool, float]:
         alone = replace(run, got=_run(_only_with(graph, node), feeds))
         outcome = measure("", alone, runner.finished(alone) if comparison.decoding.cut else None, comparison.decoding)
         return judge_sample(outcome, comparison.decoding, comparison.standard).badness
 
     suspects = sorted((node for node in quantisers if node in harms), key=lambda node: -harms[node].share)[:_SUSPECTS]
-    (fails, _), _, worst = max(
+    (fails, figure), _, worst = max(
         ((badness(node), -rank, node) for rank, node in enumerate(suspects)), default=((False, 0), 0, None)
     )
     if worst is None or not fails:
         return None
-    x = worst.operands[0]
-    name = x.name.removesuffix(
-        "_QuantizeLinear_Input"
-    )  # which is what onnxruntime calls an output until it is quantised
-    note = f"the tensor '{name}' is to blame, since quantising it alone fails too: {harms[worst].cause}"
-    node = graph.main_origin(x.producer or worst)
+    fails_without, figure_without = badness(None)  # the weights, say, may fail it whichever tensor is rounded
+    if fails_without and figure <= _CLEARLY_WORSE * figure_without:
+        return None
+    note = (
+        f"the tensor '{rounded_tensor(worst)}' is to blame, since quantising it alone fails too: {harms[worst].cause}"
+    )
+    node = graph.main_origin(worst.operands[0].producer or worst)
     return Blame(node, f"{note}. Leave it in float, or let `onnx2cann quantize` choose")
 
 

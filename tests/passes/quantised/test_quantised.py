@@ -174,14 +174,56 @@ def test_a_deploy_models_switches():
         onnx2cann.compile(deploy_model(weight, bias, words | np.uint64(3 << 32), *grid))
 
 
-def test_boxes_and_scores_that_share_a_scale_are_blamed(tmp_path):
+@pytest.mark.parametrize(
+    ("tail", "output", "cause"),
+    [([], "q", "reach the output"), ([], "s", "reach the output"), ([("Cast", "q", {"to": 1})], "t", "Cast reads")],
+)
+def test_integers_that_are_used_as_numbers_are_refused(tail, output, cause):
+    model = deploy_model(*random_layer(0))
+    model.graph.node.extend(helper.make_node(op, [x], ["t"], **attributes) for op, x, attributes in tail)
+    model.graph.output.append(helper.make_empty_tensor_value_info(output))
+    with pytest.raises(onnx2cann.Error, match=cause):
+        onnx2cann.compile(model)
+
+
+@pytest.mark.parametrize("groups", [1, 2, 4])
+def test_a_deployed_transposed_convolution_has_a_scale_for_each_channel_of_its_result(groups):
+    rng = np.random.default_rng(0)
+    weight, bias = rng.integers(-127, 128, (4, 3, 3, 3), np.int8), rng.integers(-999, 999, 3 * groups, np.int32)
+    scales = rng.uniform(1e-3, 1e-2, 3 * groups).astype(np.float32)
+    model = deploy_model(weight, bias, scales.view(np.uint32).astype(np.uint64), 0.5, 3)
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = 4
+    model.graph.node[1].op_type = "ConvTranspose"
+    model.graph.node[1].attribute.append(helper.make_attribute("group", groups))
+    codes = rng.integers(-99, 99, (1, 4, 16, 16)).astype(np.float32)
+    text = f"g (float[1,4,16,16] x) => (y) {{ y = ConvTranspose<pads=[1,1,1,1], group={groups}>(x, w, b) }}"
+    sums = oracle(parse_model(text, w=weight.astype(np.float32), b=bias.astype(np.float32)), {"x": codes})["y"]
+    assert_close(onnx2cann.compile(model).run({"x": codes * 0.5})["y"], sums * scales[:, None, None])
+
+
+@pytest.mark.parametrize(
+    ("quant_format", "tensor", "node"),
+    [(ort.QuantFormat.QDQ, "out", "join"), (ort.QuantFormat.QOperator, "out_quantized", "join_quant")],
+)
+def test_boxes_and_scores_that_share_a_scale_are_blamed(tmp_path, quant_format, tensor, node):
     text = """g (float[1,3,8,8] x) => (float[1,10,8,8] out) <float wide = {200}> {
         [conv] a = Conv(x, w)  [sig] s = Sigmoid(a)  [other] c = Conv(x, v)  [grow] b = Mul(c, wide)
         [join] out = Concat<axis=1>(b, s)
     }"""
     model = parse_model(text, 17, w=random_array((8, 3, 1, 1)), v=random_array((2, 3, 1, 1), seed=1))
     samples = [{"x": random_array((1, 3, 8, 8), seed=seed)} for seed in range(3)]
-    path = quantised_by_onnxruntime(tmp_path, model, samples)
+    path = quantised_by_onnxruntime(
+        tmp_path, model, samples, quant_format=quant_format, activation_type=ort.QuantType.QUInt8
+    )
     report = onnx2cann.compare(path, samples, reference=model, task="generic").to_dict()
-    assert (report["status"], report["first_wrong_layer"]) == ("fail", "join")
-    assert "'out' is to blame" in report["notes"][0] and "8 of its 10 channels" in report["notes"][0]
+    assert (report["status"], report["first_wrong_layer"]) == ("fail", node)
+    assert f"'{tensor}' is to blame" in report["notes"][0] and "8 of its 10 channels" in report["notes"][0]
+
+
+def test_no_tensor_is_blamed_for_a_fault_in_the_weights():
+    text = "g (float[1,3,8,8] x) => (y) {{ {} y = Conv({}, w) }}"
+    pair, weight = "q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)", random_array((4, 3, 1, 1))
+    model = parse_model(text.format(pair, "d"), w=-weight, s=np.float32(0.04), z=np.int8(0))
+    reference = parse_model(text.format("", "x"), w=weight)
+    report = onnx2cann.compare(model, {"x": random_array((1, 3, 8, 8))}, reference=reference).to_dict()
+    assert report["status"] == "fail" and "to blame" not in " ".join(report["notes"])
