@@ -1,8 +1,10 @@
 """Writes files whole or not at all."""
 
+import errno
 import os
 import secrets
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,6 +32,18 @@ def writing(path: Path) -> Iterator[BinaryIO]:
         if not is_device:
             with suppress(OSError):
                 partial.unlink()
+
+
+def require_writable(path: Path) -> None:
+    """Refuses now what `writing` would refuse after a long piece of work. It leaves nothing behind."""
+    try:
+        if path.is_dir():
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if path.is_file() or not path.exists():
+            folder = next(parent for parent in Path(os.path.realpath(path)).parents if parent.exists())
+            tempfile.TemporaryFile(dir=folder).close()
+    except OSError as problem:
+        raise Error(f"cannot write {path}: {problem.strerror}", "choose another path") from None
 
 
 def write_text(path: Path, text: str) -> None:

@@ -230,7 +230,7 @@ def quantize(
     judging: JudgingFlags,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The QDQ model.")] = Path("int8.onnx"),
 ) -> None:
-    """Quantise a model to INT8, calibrated on your photos."""
+    """Quantise a model to INT8, calibrated on your photos, and judge it in fp16."""
     from onnx2cann.compiler.cli.comparing import make_runner
     from onnx2cann.compiler.cli.quantising import run_quantising
     from onnx2cann.passes.read.load import load_model

@@ -4,6 +4,7 @@ import shlex
 from functools import partial
 from pathlib import Path
 
+from onnx2cann.compiler.atc.own_flags import camera_flags, picture_flags
 from onnx2cann.compiler.cli.flags import JudgingFlags, warn
 from onnx2cann.compiler.cli.tables import print_table
 from onnx2cann.compiler.cli.verdict import heading, show_progress
@@ -28,7 +29,8 @@ def run_quantising(runner: Runner, judging: JudgingFlags, output: Path) -> bool:
         warn(note)
     before, after = time_text(result.float_om_seconds), time_text(result.int8_om_seconds)
     basis = "" if is_calibrated(runner.chip) else ", uncalibrated for this chip"
-    print(printable(f"{output}: {result.int8_share:.1%} of the multiplications are in INT8"))
+    share = min(result.int8_share, 0.999) if result.float_layers else result.int8_share  # never rounded up to all
+    print(printable(f"{output}: {share:.1%} of the multiplications are in INT8"))
     print(f"The .om is estimated at {after} on the {runner.chip.name}, and at {before} in {runner.precision}{basis}\n")
     if result.int8_om_seconds >= result.float_om_seconds:
         warn("INT8 may not be faster here, since rounding costs more than the cube saves; time both on a board")
@@ -37,6 +39,16 @@ def run_quantising(runner: Runner, judging: JudgingFlags, output: Path) -> bool:
         print()
     print("On samples that did not calibrate it:")
     print(*map(printable, heading(result.report.to_dict())), sep="\n  ")
-    command = shlex.join(["onnx2cann", "export", str(output), "--soc", runner.chip.name, "-o", "atc"])
-    print(f"\nNext: {printable(command)}")
+    if judging.max_drop is None and result.report.status != "pass":
+        print("\nThis verdict does not decide the exit status; only --max-drop does.")
+    if result.passed:
+        print(f"\nNext: {printable(_export_command(runner, output))}")
     return result.passed
+
+
+def _export_command(runner: Runner, output: Path) -> str:
+    """The file holds neither the precision nor the camera's format, with which it was judged."""
+    options = runner.settings.options
+    flags = ["--soc", runner.chip.name, *(["--precision", "mixed"] if runner.precision == "mixed" else [])]
+    flags += [*camera_flags(options), *picture_flags(options.preprocessing)]
+    return shlex.join(["onnx2cann", "export", str(output), *flags, "-o", "atc"])

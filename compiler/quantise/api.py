@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +18,19 @@ from onnx2cann.compiler.compare.comparison import Comparison, Progress, run_comp
 from onnx2cann.compiler.compare.decode import choose_decoding
 from onnx2cann.compiler.compare.report import Report
 from onnx2cann.compiler.compare.run.runner import Runner
+from onnx2cann.compiler.compare.score.outcome import Unjudged
+from onnx2cann.compiler.compare.score.scorer import try_run
 from onnx2cann.compiler.compare.settings import Settings
 from onnx2cann.compiler.data.sets import Inputs
-from onnx2cann.compiler.files import writing
+from onnx2cann.compiler.files import require_writable, writing
 from onnx2cann.compiler.keep_list import read_keep_list
 from onnx2cann.compiler.pipeline import import_graphs
 from onnx2cann.compiler.quantise.ranges import int8_layers
 from onnx2cann.compiler.quantise.samples import Samples
 from onnx2cann.compiler.quantise.selection import Yardstick, sensitivities, steps_towards_float
 from onnx2cann.compiler.quantise.statistics import Tap, gather
+from onnx2cann.compiler.quantise.widen import widen_float16
+from onnx2cann.compiler.tasks.words import counted
 from onnx2cann.errors import Error, UnsupportedError
 from onnx2cann.lowering.rules.catalogue import operators_by_ascend_type
 from onnx2cann.passes.fusions.fuse import CONVOLUTION_FOLDS
@@ -74,11 +79,14 @@ def quantize_model(
     """`runner` holds the float model. `progress` is given what is being counted."""
     model, settings = runner.model, runner.settings
     _require_a_float_model(runner, output)
+    require_writable(output)
     options = replace(settings.options, pixels=None, aipp=None, frame=(), frame_stride=(), color_matrix=None)
     [graph] = import_graphs(model, options, rewrites=CONVOLUTION_FOLDS)
+    widen_float16(graph)
     products = [node for node in graph.nodes if graph.traits_of(node.op).multiplies_matrices]
     reasons = _reasons_for_float(graph, products, settings)
     samples = Samples(runner, inputs)
+    _require_labels_that_fit(runner, samples)
 
     layers = _calibrated(graph, [node for node in products if node not in reasons], samples, settings, progress)
     decoding = choose_decoding(runner, runner.run(runner.read(samples.calibrating[0])))
@@ -106,7 +114,7 @@ def quantize_model(
         passed=settings.max_drop is None or comparison.verdict.status == "pass",
         int8_share=sum(shares[node] for node in chosen),
         float_layers={graph.main_origin(node): reason for node, reason in reasons.items()},
-        float_om_seconds=_om_seconds(runner),
+        float_om_seconds=_om_seconds(_without_kept_nodes(runner)),
         int8_om_seconds=_om_seconds(comparison.runner),
         report=Report(comparison, layers="never"),
         notes=[*samples.notes, *_notes_on_the_target(comparison, len(trials))],
@@ -123,6 +131,15 @@ def _require_a_float_model(runner: Runner, output: Path) -> None:
         raise Error(f"writing {output} would destroy the model", "choose another path")
 
 
+def _require_labels_that_fit(runner: Runner, samples: Samples) -> None:
+    """Grades one sample of the float model, so that a fault in the labels does not wait for the calibration."""
+    if runner.settings.labels is None:
+        return
+    cases = list_cases(runner, [entry.sources for entry in samples.judging])
+    readable = (case for case in cases.items if not isinstance(try_run(runner, case.entry), Unjudged))
+    run_comparison(runner, replace(cases, items=list(islice(readable, 1)) or cases.items))
+
+
 def _reasons_for_float(graph: Graph, products: list[Node], settings: Settings) -> dict[Node, str]:
     kept = kept_nodes(graph, read_keep_list(settings.options.keep_dtype), operators_by_ascend_type())
     found = {
@@ -133,7 +150,7 @@ def _reasons_for_float(graph: Graph, products: list[Node], settings: Settings) -
         details = [f"'{graph.main_origin(node)}': {reason}" for node, reason in list(reasons.items())[:3]]
         raise UnsupportedError(
             f"{graph.label} has no layer that ATC can quantise",
-            "give a float32 export with convolutions, or ship it in fp16",
+            "give an export with convolutions, or ship it in fp16",
             details,
         )
     return reasons
@@ -145,9 +162,9 @@ def _calibrated(
     readers = defaultdict(list)
     for node in nodes:
         readers[Tap.of(node)].append(node)
-    counting = progress("samples read")
+    passes = map(progress, ("samples read for their ranges", "samples read for their histograms"))
     histograms = gather(
-        graph, settings.options, list(readers), lambda: counting(samples.feeds(), len(samples.calibrating))
+        graph, settings.options, list(readers), lambda: next(passes)(samples.feeds(), len(samples.calibrating))
     )
     layers = {
         node: layer for tap, own in readers.items() for node, layer in int8_layers(tap, own, histograms[tap]).items()
@@ -181,14 +198,20 @@ def _excess(comparison: Comparison) -> float:
 
 def _notes_on_the_target(comparison: Comparison, trials: int) -> list[str]:
     if _excess(comparison) > 0:
-        return [
-            f"--max-drop cannot be reached: none of {trials} ever more careful choices meets it, and this is the best"
-        ]
+        return [f"--max-drop cannot be reached; the file has the best of {counted(trials, 'set')} of float layers"]
+    if comparison.runner.settings.max_drop is not None and comparison.verdict.status != "pass":
+        return ["--max-drop does not pass, for a reason other than the drop: see the verdict"]
     if trials > 1:
         return [f"the labels chose among {trials} sets of float layers, so confirm the drop on other samples"]
     if comparison.verdict.faults and comparison.runner.settings.max_drop is None:
         return ["INT8 seldom keeps every result, so gate it on what is lost: --labels with --max-drop"]
     return []
+
+
+def _without_kept_nodes(runner: Runner) -> Runner:
+    """Here --keep-dtype only keeps layers out of INT8, so it must not slow the float model's estimate."""
+    options = runner.settings.options
+    return runner.with_options(replace(options, keep_dtype=())) if options.keep_dtype else runner
 
 
 def _om_seconds(runner: Runner) -> float:
