@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import onnx2cann
+from onnx2cann.lowering.declare.reports import Doubt
+from onnx2cann.lowering.declare.standing import standing
 from onnx2cann.lowering.ops.catalogue import all_apis
 from onnx2cann.lowering.rules.catalogue import all_rules
 from onnx2cann.lowering.target.chips import ONE_OF_EACH_FAMILY
@@ -27,6 +29,7 @@ attributes or types may take other calls. `onnx2cann check` answers for a model.
 |---|---|
 | yes | Every case lowers to calls that the vendor lists for the family |
 | unlisted | Every case lowers, with a call that the vendor's table leaves out and its source does not refuse |
+| broken | A case needs a call that is reported broken on the family |
 | some | The family refuses a case that another takes |
 | no | It refuses them all |
 """
@@ -40,10 +43,12 @@ def lowered(case, chip):
         return calls_of(prepared._compiled[1])
 
 
-def mark(results, family):
+def mark(results, chip):
     if None in results:
         return "some" if any(calls is not None for calls in results) else "no"
-    return "unlisted" if any(family in call.op.api.unlisted for calls in results for call in calls) else "yes"
+    if any(standing(call.op, chip).is_broken for calls in results for call in calls):
+        return "broken"
+    return "unlisted" if any(chip.family in call.op.api.unlisted for calls in results for call in calls) else "yes"
 
 
 def table(headers, rows):
@@ -65,14 +70,22 @@ def onnx_rows():
             }
             text = ", ".join(sorted(used - {"InplaceCopy"})) or "none: a view, a copy or a constant"
             inlined = RENAMED.get(op, op) not in (*all_rules(), "Constant", "Identity")
-            yield [op + " (function body)" * inlined, text, *map(mark, zip(*results), FAMILIES)]
+            yield [op + " (function body)" * inlined, text, *map(mark, zip(*results), ONE_OF_EACH_FAMILY)]
+
+
+def listing(api, family):
+    text = "-" if family in api.unlisted else "listed"
+    for report in api.op.reports:
+        if family in report.families:
+            return f"{text}; {'partly ' if report.when else ''}{'doubtful' if isinstance(report, Doubt) else 'broken'}"
+    return text
 
 
 def aclnn_rows():
     for name, api in sorted(all_apis().items()):
         if api is api.op.plain_api and not api.on_host:
             twin = api.op.in_place_api
-            marks = ["-" if family in api.unlisted else "listed" for family in FAMILIES]
+            marks = [listing(api, family) for family in FAMILIES]
             yield [name, twin.name if twin else "", api.op.source, *marks]
 
 
@@ -81,7 +94,8 @@ def page():
         [
             INTRODUCTION.format(cases=CASES_PER_OPERATOR),
             *table(["Operator", "Calls, without the `aclnn` prefix"], onnx_rows()),
-            "\n## aclnn functions\n\nThe source is the vendor's folder that the checks were read from.\n",
+            "\n## aclnn functions\n\nThe source is the vendor's folder that the checks were read from.",
+            '[Chips](chips.md) has the reports behind "broken" and "doubtful".\n',
             *table(["Function", "In place", "Source"], aclnn_rows()),
             "",
         ]

@@ -126,6 +126,7 @@ def _step(cost: StepCost, call_cost: CallCost) -> Json:
     }
     return {
         "op": step.name,
+        "kernel": None if step.unit is Unit.NONE else step.kernel,
         "unit": step.unit.value,
         "inputs": [x.buffer.name if isinstance(x, Tensor) else chain.index(x) for x in step.inputs],
         "results": [{"dtype": type.dtype.name, "shape": list(type.shape)} for type in step.results],

@@ -133,6 +133,8 @@ def step_cost_text(cost: StepCost) -> str:
         return "no kernel"
     text = f"{cost.step.unit}, estimated {time_text(cost.seconds)}, bound by {cost.bound}; {cost.work:,} operations"
     text += f", {size_text(cost.bytes)} in {cost.memory}"
+    if cost.step.launched_as not in ("", cost.step.name):
+        text = f"kernel {cost.step.kernel}; {text}"
     if cost.tiling:
         text += f"; {cost.tiling}"
     elif cost.untileable:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from onnx2cann.lowering.declare.ai_core import casts_on_ai_core, packing_kernels
 from onnx2cann.lowering.ir.dtypes import DType
 from onnx2cann.lowering.ir.sizes import ceil_div, static
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
@@ -22,6 +23,11 @@ class Unit(StrEnum):
     SCALAR = "scalar"  # the AI CPU, or a core's scalar unit
     VECTOR = "vector"
     CUBE = "cube"
+
+
+def unit_if(on_ai_core: bool) -> Unit:
+    """Returns the unit of a vector kernel that otherwise falls back to the AI CPU."""
+    return Unit.VECTOR if on_ai_core else Unit.SCALAR
 
 
 class Products(NamedTuple):
@@ -46,10 +52,15 @@ class Step:
     compute: Callable[..., Array] | None = None  # its meaning, for the calls that are simulated step by step
     row: int = 0  # elements that must share a tile, if any
     run: int = 0  # elements that it can move at a time, if fewer than a vector
+    launched_as: str = ""  # the kernel's name in a profile, if not `name`
 
     @property
     def type(self) -> TensorType:
         return self.results[0]
+
+    @property
+    def kernel(self) -> str:
+        return self.launched_as or self.name
 
 
 Operand = Step | Tensor
@@ -78,20 +89,28 @@ class Chain:
         compute: Callable[..., Array] | None = None,
         row: int = 0,
         run: int = 0,
+        kernel: str = "",
     ) -> Step:
         """Adds a kernel of `passes` operations an output element. `out` defaults to the first input's type."""
         present = tuple(x for x in inputs if x is not None)
         out = out or present[0].type
         results = (out,) if isinstance(out, TensorType) else tuple(out)
-        return self._add(Step(name, present, results, unit, passes, compute=compute, row=row, run=run))
+        return self._add(
+            Step(name, present, results, unit, passes, compute=compute, row=row, run=run, launched_as=kernel)
+        )
 
     def cube(self, name: str, *inputs: Operand | None, out: TensorType, products: Products) -> Step:
         present = tuple(x for x in inputs if x is not None)
         return self._add(Step(name, present, (out,), Unit.CUBE, products=products))
 
     def contiguous(self, x: Tensor) -> Step:
-        unit = Unit.NONE if x.is_contiguous else Unit.VECTOR
-        return self.vector("Contiguous", x, unit=unit, compute=np.ascontiguousarray)
+        if x.is_contiguous:
+            return self.vector("Contiguous", x, unit=Unit.NONE, compute=np.ascontiguousarray)
+        first, *others = packing_kernels(x)
+        step = self.vector("Contiguous", x, compute=np.ascontiguousarray, kernel=first)
+        for kernel in others:
+            step = self.vector("Contiguous", step, compute=np.ascontiguousarray, kernel=kernel)
+        return step
 
     def reshape(self, x: Operand, shape: Sequence[int]) -> Step:
         out = TensorType(x.type.dtype, tuple(shape))
@@ -101,7 +120,8 @@ class Chain:
         """Adds a Cast step, unless `x` has that type already."""
         if x.type.dtype == dtype:
             return x
-        return self.vector("Cast", x, out=TensorType(dtype, x.type.shape), compute=lambda array: array.astype(dtype))
+        out, unit = TensorType(dtype, x.type.shape), unit_if(casts_on_ai_core(self.chip, x.type.dtype, dtype))
+        return self.vector("Cast", x, out=out, unit=unit, compute=lambda array: array.astype(dtype))
 
     def to_channel_blocks(self, x: Step, block: int = CHANNEL_BLOCK) -> Step:
         return self.vector("TransData", x, out=in_channel_blocks(x.type, block))
@@ -111,7 +131,8 @@ class Chain:
         ends_its_storage = static(out.end) == out.buffer.size
         free = out.is_contiguous and isinstance(x, Step) and self.chip.writes_directly(ends_its_storage)
         unit = Unit.NONE if free else Unit.VECTOR
-        return self.vector("ViewCopy", x, out=out.type, unit=unit, compute=lambda array: array)
+        kernel = "TensorMove" if out.is_contiguous and not free else ""
+        return self.vector("ViewCopy", x, out=out.type, unit=unit, compute=lambda array: array, kernel=kernel)
 
     def run(self, arrays: Mapping[Tensor, Array]) -> Array:
         """Executes the steps, each of which must have its `compute`. An output that is read starts as zeros."""

@@ -20,6 +20,7 @@ from onnx2cann.lowering.target.chips import A2, A3, BEFORE_950, F310B, F310P, F9
 MAX_PORTABLE_SIDE = 4096  # the longest side of an input that every chip takes; the 310P sets it
 TAKE_CONVERTED_WEIGHTS = F310P  # every other chip refuses a FRACTAL_Z weight (CheckConv2dWithWeightFZ)
 _BLOCK_BYTES = 32  # of channels, in the NC1HWC0 layout
+_L1_BYTES = 512 * 1024  # on the A2 and A3
 
 
 @aclnn("aclnnConvolution", "aclnn_convolution.h", "ops-nn/conv/convolution_forward", unlisted=F910)
@@ -237,13 +238,23 @@ class Convolution(CubeOp):
 
     def _kernel_name(self, chip: Chip) -> str:
         """Returns the L0 kernel. 1D runs as 2D, and on the 950 whatever is transposed runs as 3D."""
-        if self.axes == 3 or (self.transposed and chip.family is F950):
+        if self.axes == 3 or (self.transposed and chip.family is F950) or self._splits_rows(chip):
             name, has_v2 = "Conv3D", chip.family in SINCE_A2
         else:
             name, has_v2 = "Conv2D", chip.family is F950
         if self.transposed:
             name += "Transpose"
         return f"{name}V2" if has_v2 else name
+
+    def _splits_rows(self, chip: Chip) -> bool:
+        """Whether the fewest rows that the 2D kernel can hold overflow L1 (convolution_util.cpp)."""
+        if chip.family not in A2 | A3 or self.axes != 2 or self.transposed or self.groups != 1:
+            return False
+        (height, width), kernel, stride = self.x.static_shape[2:], self.kernel_shape[0], self.stride[0]
+        if stride >= 2 * kernel or any(before != after for before, after in self.pads):
+            return False
+        rows = (16 // self.out.static_shape[3] + 1) * stride + (kernel - 1) * self.dilation[0] + 1
+        return min(rows, height) * width * _BLOCK_BYTES > _L1_BYTES
 
     def simulate(self, x: Array, weight: Array, bias: Array | None) -> Array:
         kernel = convolve_transposed if self.transposed else convolve

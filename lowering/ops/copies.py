@@ -47,6 +47,9 @@ class Cast(Op):
     def infer(self) -> TensorType:
         return TensorType(self.dtype, self.x.shape)
 
+    def expand(self, l0: Chain) -> None:
+        l0.view_copy(l0.cast(l0.contiguous(self.x), self.dtype), self.out)
+
     def simulate(self, x: Array) -> Array:
         if self.x.dtype in FLOATS and self.dtype in INTEGERS:
             return np.where(np.isnan(x), 0, x)

@@ -7,16 +7,16 @@ from typing import ClassVar
 import numpy as np
 
 from onnx2cann.lowering.declare.checks import Checks
-from onnx2cann.lowering.declare.l0 import Chain, Step
+from onnx2cann.lowering.declare.l0 import Chain, Step, Unit, unit_if
 from onnx2cann.lowering.declare.op import InPlace, Op, aclnn
 from onnx2cann.lowering.declare.parameters import Tensors, c_name, result, updated
 from onnx2cann.lowering.declare.reports import CANDLE, Report
-from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I32, I64, INTEGERS, U16
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, INTEGERS, U8, U16
 from onnx2cann.lowering.ir.refusal import KernelFault
 from onnx2cann.lowering.ir.sizes import StaticShape, same_shape
 from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor, TensorType
 from onnx2cann.lowering.ops.assembly import MOVABLE, check_dim, off_axis, with_lengths
-from onnx2cann.lowering.target.chips import A2, A3, F310B, F310P, F950, SINCE_A2
+from onnx2cann.lowering.target.chips import A2, A3, F310B, F310P, F910, F950, SINCE_A2, Chip
 
 
 def in_range(index: Array, length: int, lowest: int = 0) -> Array:
@@ -77,7 +77,9 @@ class GatherV2(GatherAlongDim):
     def expand(self, l0: Chain) -> None:
         dim = self.dim % self.x.rank
         run = prod(self.x.static_shape[dim + 1 :])  # along the last axis it moves one element at a time
-        l0.view_copy(l0.vector("GatherV2", *map(l0.contiguous, self.inputs), out=self.out.type, run=run), self.out)
+        unit = unit_if(self.x.dtype != F64 or l0.chip.family is F950)
+        picked = l0.vector("GatherV2", *map(l0.contiguous, self.inputs), out=self.out.type, run=run, unit=unit)
+        l0.view_copy(picked, self.out)
 
     def simulate(self, x: Array, index: Array) -> Array:
         return np.take(x, in_range(index, x.shape[self.dim]), self.dim)
@@ -156,6 +158,12 @@ class Index(Op):
     def infer(self) -> TensorType:
         return TensorType(self.x.dtype, self.indices[0].shape + self.x.shape[len(self.indices) :])
 
+    def expand(self, l0: Chain) -> None:
+        picks_many_elements = len(self.indices) == self.x.rank and self.indices[0].static_size > 500_000
+        on_ai_cpu = self.x.dtype in (F64, I16) or (picks_many_elements and l0.chip.family not in SINCE_A2)
+        picked = l0.vector("Index", *map(l0.contiguous, self.inputs), out=self.out.type, unit=unit_if(not on_ai_cpu))
+        l0.view_copy(picked, self.out)
+
     def simulate(self, x: Array, indices: list[Array]) -> Array:
         return x[_coordinates(indices, x.shape)]
 
@@ -179,7 +187,6 @@ class IndexPut(Op):
     accumulate: bool
     unsafe: bool
 
-    kernel = "IndexPutV2"
     MAX_INDICES: ClassVar[dict[int, int]] = {5: 54_247_424, 6: 48_611_328, 7: 44_384_256, 8: 40_861_696}  # by rank
 
     def check(self, c: Checks) -> None:
@@ -195,8 +202,41 @@ class IndexPut(Op):
         count = self.indices[0].static_size
         c.require(count <= limit, f"takes at most {limit} indices, got {count}")
 
+    def expand(self, l0: Chain) -> None:
+        on_ai_core = self._runs_on_ai_core(l0.chip)
+        name = "IndexPutV2" if on_ai_core else "IndexPut"
+        l0.view_copy(l0.vector(name, *map(l0.contiguous, self.inputs), unit=unit_if(on_ai_core)), self.x)
+
+    def _runs_on_ai_core(self, chip: Chip) -> bool:
+        """The main cases of aclnn_index_put_impl.cpp: beyond a few short rows, the core needs atomic writes."""
+        dtype = self.x.dtype
+        is_small = self.indices[0].static_size <= 100 and prod(self.x.static_shape[len(self.indices) :]) <= 128
+        if dtype in (F64, I16):
+            return False
+        if is_small or chip.family is F950:
+            return True
+        if chip.family in F310P | F910:
+            return self.accumulate and dtype in (F16, F32)
+        return dtype in (F16, BF16, F32, I32, BOOL) or (dtype == I8 and chip.family in SINCE_A2)
+
     def simulate(self, x: Array, indices: list[Array], values: Array) -> Array:
         return _scattered(x, _coordinates(indices, x.shape), values, np.add if self.accumulate else None)
+
+
+_SCATTERED_ON_AI_CORE = (F16, BF16, F32, I8, U8, I32)
+
+
+def scatter_kernel(chip: Chip, x: TensorType, index: TensorType, along_last: bool, reduce: int = 0) -> tuple[str, Unit]:
+    """Returns the kernel behind the L0 function ScatterElements, by the main cases of scatter_elements.cpp."""
+    if chip.family is F950:
+        return "ScatterElementsV2", Unit.VECTOR
+    if x.dtype in _SCATTERED_ON_AI_CORE:
+        is_matrix = len(index.shape) == 2 and index.shape[0] >= 3 and x.shape[-1] < 48_000
+        if along_last and (chip.family in A2 | A3 or (chip.family is F310P and is_matrix and reduce < 2)):
+            return "ScatterElementsV2", Unit.VECTOR
+        if chip.family is F910 and x.static_size <= 2**21 and index.static_size <= 30_000:
+            return "ScatterElements", Unit.VECTOR
+    return "ScatterElements", Unit.SCALAR
 
 
 @aclnn(
@@ -216,7 +256,6 @@ class Scatter(Op):
     reduce: int
     out: Tensor = result()
 
-    kernel = "ScatterElements"
     # What each value of `reduce` means. The vendor's other values are experimental.
     REDUCTIONS: ClassVar[tuple[np.ufunc | None, ...]] = (None, np.add, np.multiply)
 
@@ -228,6 +267,26 @@ class Scatter(Op):
         c.require(fits, f"needs 'index' to be no larger than 'src', got {self.index.type} and {self.src.type}")
         _check_index_fits(c, self.x, self.dim, self.index)
         c.require(0 <= self.reduce < len(self.REDUCTIONS), f"takes 0, 1 or 2 for 'reduce', got {self.reduce}")
+
+    def expand(self, l0: Chain) -> None:
+        """Except on the 310P and the 950, the axis is transposed to the end and back."""
+        family, dim, last = l0.chip.family, self.dim % self.x.rank, self.x.rank - 1
+        transposes = dim != last and family not in F310P | F950 and self.x.dtype in _SCATTERED_ON_AI_CORE
+
+        def swapped(step: Step) -> Step:
+            if not transposes:
+                return step
+            shape = list(step.type.shape)
+            shape[dim], shape[-1] = shape[-1], shape[dim]
+            return l0.vector("Transpose", step, out=TensorType(step.type.dtype, tuple(shape)))
+
+        x, index, src = (swapped(l0.contiguous(tensor)) for tensor in self.inputs)
+        kernel, unit = scatter_kernel(l0.chip, x.type, index.type, transposes or dim == last, self.reduce)
+        if family in A2 | A3 and unit is Unit.VECTOR:
+            index = l0.vector("LinearIndex", index, out=TensorType(I32, index.type.shape))
+            if self.x != self.out:  # the kernel works in place
+                x = l0.vector("TensorMove", x)
+        l0.view_copy(swapped(l0.vector("ScatterElements", x, index, src, unit=unit, kernel=kernel)), self.out)
 
     def simulate(self, x: Array, index: Array, src: Array) -> Array:
         places = _places_along(self.dim, in_range(index, x.shape[self.dim]))

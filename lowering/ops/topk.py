@@ -57,7 +57,7 @@ class Topk(Op):
         values = TensorType(x.type.dtype, self.values_out.shape)
         indices = TensorType(I32, self.values_out.shape)
         passes = self.x.static_size / values.static_size * math.log2(2 * static(self.k))
-        top = l0.vector("Topk", swapped(x, x.type), out=[values, indices], passes=passes)
+        top = l0.vector("Topk", swapped(x, x.type), out=[values, indices], passes=passes, kernel="TopKV2")
         l0.view_copy(l0.cast(swapped(top, values), self.x.dtype), self.values_out)
         l0.view_copy(l0.vector("Cast", swapped(top, indices), out=self.indices_out.type), self.indices_out)
 

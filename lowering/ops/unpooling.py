@@ -7,15 +7,16 @@ from typing import ClassVar
 import numpy as np
 
 from onnx2cann.lowering.declare.checks import Checks
-from onnx2cann.lowering.declare.l0 import Chain
+from onnx2cann.lowering.declare.l0 import Chain, unit_if
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import Ints, SizeArray, c_name, result, updated
 from onnx2cann.lowering.declare.run_time import l0_chain
-from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I32, I64, SIGNED, U8
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I8, I32, I64, SIGNED, U8
 from onnx2cann.lowering.ir.refusal import KernelFault
 from onnx2cann.lowering.ir.sizes import static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
-from onnx2cann.lowering.target.chips import F310B, SINCE_A2, Chip
+from onnx2cann.lowering.ops.indexing import scatter_kernel
+from onnx2cann.lowering.target.chips import A2, A3, F310B, F950, SINCE_A2, Chip
 
 _SOURCE = "ops-nn/index/scatter_elements"
 
@@ -58,7 +59,10 @@ class Unpool(Op):
         dense = [l0.contiguous(tensor) for tensor in (self.x, self.indices, self.out)]
         x, indices, out = (l0.reshape(step, (*planes, step.type.static_size // prod(planes))) for step in dense)
         zeros = l0.vector("ZerosLike", out, compute=np.zeros_like)
-        scattered = l0.vector("ScatterElements", zeros, indices, x, compute=_scatter_in_planes)
+        kernel, unit = scatter_kernel(l0.chip, out.type, indices.type, along_last=True)
+        scattered = l0.vector(
+            "ScatterElements", zeros, indices, x, compute=_scatter_in_planes, unit=unit, kernel=kernel
+        )
         l0.view_copy(l0.reshape(scattered, self.out.static_shape), self.out)
 
     def execute(self, chip: Chip, arrays: Sequence[Array]) -> Array:
@@ -134,7 +138,9 @@ class Put(Op):
     def expand(self, l0: Chain) -> None:
         x, index, values = (l0.reshape(l0.contiguous(tensor), [tensor.static_size]) for tensor in self.inputs)
         passes = self.values.static_size / self.x.static_size
-        l0.view_copy(l0.vector("ScatterNdUpdate", x, index, values, passes=passes), self.x)
+        integers = {A2: SIGNED, A3: SIGNED, F950: (I8, U8, I64)}.get(l0.chip.family, ())
+        unit = unit_if(self.x.dtype in (F16, BF16, F32, BOOL, *integers))
+        l0.view_copy(l0.vector("ScatterNdUpdate", x, index, values, passes=passes, unit=unit), self.x)
 
     def simulate(self, x: Array, index: Array, values: Array) -> Array:
         _require_within(index, x.size)

@@ -147,5 +147,7 @@ class Upsample(Op):
     def _in_channel_blocks(self, l0: Chain, name: str, x: Step) -> Step:
         """Adds a kernel that works in the layout NC1HWC0."""
         out = TensorType(x.type.dtype, self.out.shape)
-        y = l0.vector(name, l0.to_channel_blocks(x), out=in_channel_blocks(out), passes=self.passes)
+        blocked = l0.to_channel_blocks(x)
+        l0.vector("TransData", self.out, out=in_channel_blocks(out))  # the vendor converts the unwritten result too
+        y = l0.vector(name, blocked, out=in_channel_blocks(out), passes=self.passes)
         return l0.vector("TransData", y, out=out)

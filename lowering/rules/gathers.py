@@ -16,6 +16,7 @@ from onnx2cann.lowering.ops.assembly import off_axis, with_lengths
 from onnx2cann.lowering.ops.nonzero import Nonzero
 from onnx2cann.lowering.rules.constants import counting
 from onnx2cann.lowering.rules.elementwise import unexpanded
+from onnx2cann.lowering.rules.value_ranges import value_range
 from onnx2cann.passes.traits import Traits
 
 
@@ -32,8 +33,7 @@ def non_negative(b: Builder, indices: Tensor, length: Size) -> Tensor:
             return indices
         if not isinstance(length, Dim):
             return b.constant(constant % length, indices.dtype).broadcast_to(indices.shape)
-    source = b.producer(indices)
-    if source and source.finds_positions and source.outputs[-1].buffer is indices.buffer:
+    if value_range(b, indices).lowest >= 0:
         return indices
     from_front = b.lower("Where", b.lower("Less", distinct, 0), b.lower("Add", distinct, length), distinct)
     return from_front.broadcast_to(indices.shape)

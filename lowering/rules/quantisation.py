@@ -17,6 +17,7 @@ from onnx2cann.lowering.ops.activations import Clamp
 from onnx2cann.lowering.ops.arithmetic import Adds
 from onnx2cann.lowering.ops.copies import Cast
 from onnx2cann.lowering.ops.maths import Round
+from onnx2cann.lowering.rules.casts import cast_on_ai_core
 from onnx2cann.passes.traits import Traits
 
 _CODE_TYPES = (I8, U8, I16, U16)
@@ -54,7 +55,7 @@ def quantize_linear(
         steps, offset = b.lower("Add", steps, b.cast(_spread(b, zero, x, axis, block_size), F32)), 0
     assert offset is not None
     steps = b.lower("Clip", steps, float(limits.min - offset), float(limits.max - offset))
-    return b.cast(b.lower("Add", steps, float(offset)) if offset else steps, dtype)
+    return cast_on_ai_core(b, b.lower("Add", steps, float(offset)) if offset else steps, dtype)
 
 
 def _as_ascend_quant(b: Builder, x: Tensor, step: float, offset: float, limits: "np.iinfo[Any]") -> Tensor:
@@ -147,6 +148,8 @@ def _before_the_cast(b: Builder, codes: Tensor) -> tuple[Tensor, float]:
     cast = _sole_producer(b, codes)
     if not isinstance(cast, Cast):
         return codes, 0
+    if cast.x.dtype == I32 and isinstance(to_int32 := _sole_producer(b, cast.x), Cast):  # see cast_on_ai_core
+        cast = to_int32
     steps, offset = cast.x, 0.0
     if isinstance(add := _sole_producer(b, steps), Adds) and add.alpha == 1:
         steps, offset = add.x, add.other

@@ -89,9 +89,9 @@ def test_refusals(op, soc, rule):
 @pytest.mark.parametrize(
     ("soc", "scale", "kernels"),
     [
-        ("910B4", 2, ["TransData", "ResizeBilinearV2", "TransData"]),
+        ("910B4", 2, ["TransData", "TransData", "ResizeBilinearV2", "TransData"]),
         ("910B4", 3, ["Cast", "UpsampleBilinear2d", "UpsampleBilinear2d", "Cast"]),
-        ("310P3", 3, ["TransData", "ResizeBilinearV2", "TransData"]),
+        ("310P3", 3, ["TransData", "TransData", "ResizeBilinearV2", "TransData"]),
         ("950PR_9599", 3, ["ResizeBilinearV2"]),
     ],
 )
