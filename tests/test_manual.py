@@ -9,9 +9,12 @@ import onnx
 import pytest
 from PIL import Image
 
+import onnx2cann
 from onnx2cann.models import unet, yolo
 from onnx2cann.models.scene import scene_for
 from tests.compiler.compare.test_detectors import DETECTOR
+from tests.compiler.test_board import write_probe
+from tests.support import calls_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
@@ -37,6 +40,9 @@ def users_folder(cli):
     Path("photos").mkdir()
     for seed, path in enumerate(("photo.jpg", "photos/a.png", "photos/b.png")):
         Image.fromarray((scene_for(detector, seed)["images"][0].transpose(1, 2, 0) * 255).astype(np.uint8)).save(path)
+    calls = calls_of(onnx2cann.compile(detector, "Ascend310B4", "fp16"))
+    write_probe("first.json", calls, "Ascend310B4", aclnnSilu="missing")
+    write_probe("second.json", calls[:1], "Ascend310B4")
     return cli
 
 

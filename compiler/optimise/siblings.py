@@ -9,7 +9,8 @@ import numpy as np
 
 from onnx2cann.compiler.optimise.merge import Homes, move_buffers
 from onnx2cann.lowering.declare.op import Op
-from onnx2cann.lowering.declare.run_time import is_legal, run_time_sizes
+from onnx2cann.lowering.declare.run_time import run_time_sizes
+from onnx2cann.lowering.declare.standing import is_usable
 from onnx2cann.lowering.estimate.cost import estimate
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, Tensor
 from onnx2cann.lowering.ops.convolution import Convolution
@@ -35,7 +36,7 @@ def merge_sibling_convolutions(routine: Routine, chip: Chip) -> None:
         stages = list(zip(*(sibling.calls for sibling in siblings)))  # the convolutions, and then the activations
         ops = _merged_ops(siblings, weights)
         apart = [call.op for stage in stages for call in stage]
-        if not all(is_legal(op, chip) for op in ops) or _seconds(ops, chip) >= _seconds(apart, chip):
+        if not all(is_usable(op, chip) for op in ops) or _seconds(ops, chip) >= _seconds(apart, chip):
             continue
         bounds = list(pairwise([0, *accumulate(sibling.op.out_channels for sibling in siblings)]))
         for op, stage in zip(ops, stages):
