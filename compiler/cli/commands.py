@@ -245,14 +245,19 @@ def emit(
     model: ModelOrProgram,
     flags: CompileFlags,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The project's folder.")],
+    name: Annotated[
+        str, Option("--name", metavar="NAME", help="Call the functions NAME_run and so on, and the library libNAME.so.")
+    ] = "o2c",
 ) -> None:
     """Write a CMake project that runs the model with CANN."""
-    from onnx2cann.compiler.emit.write import emit_project
+    from onnx2cann.compiler.deploy.project import metadata_of, write_project
+    from onnx2cann.compiler.emit.naming import Naming
     from onnx2cann.compiler.view.text import frame_lines, headline
 
+    naming = Naming(name)
     module = flags.open(model)
-    names = emit_project(module, output)
-    print(headline(module), *frame_lines(module.variants[0].pixels), sep="\n")
+    names, notes = write_project(module, output, naming, metadata_of(model, is_cut=bool(flags.out_nodes)))
+    print(headline(module), *frame_lines(module.variants[0].pixels), *notes, sep="\n")
     print(f"{printable(str(output))}: {', '.join(names)}")
     print("On the board, in that folder: cmake -S . -B build && cmake --build build && build/runner --help")
 

@@ -1,4 +1,4 @@
-"""Marks, in calls.cpp, the weights that converted_weight.h converts at start-up."""
+"""Marks, in a call, the weights that converted_weight.h converts at start-up."""
 
 from onnx2cann.compiler.module import Module
 from onnx2cann.lowering.declare.op import Op

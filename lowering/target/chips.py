@@ -89,6 +89,11 @@ class Chip:
         return self.family not in SINCE_A2
 
     @property
+    def captures_streams(self) -> bool:
+        """Whether launches can be captured and replayed (runtime/docs, aclmdlRICaptureBegin)."""
+        return self.family not in F310B | F910
+
+    @property
     def allocation_padding(self) -> int:
         return 0 if self.family is F950 else 32
 

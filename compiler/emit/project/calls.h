@@ -1,4 +1,4 @@
-// The vocabulary in which calls.cpp states a model: buffers, views of them, and aclnn calls.
+// The vocabulary in which calls.cpp states a model: aclnn calls and their arguments.
 #pragma once
 
 #include <cstddef>
@@ -12,7 +12,7 @@
 #include "acl/acl.h"
 #include "aclnn/acl_meta.h"
 #include "model.h"
-#include "sizes.h"
+#include "views.h"
 
 namespace o2c {
 
@@ -24,66 +24,12 @@ struct Failure : std::runtime_error {
 // Throws a Failure that names `what` and carries CANN's own explanation, unless `status` is 0.
 void check(int status, const std::string& what);
 
-using Ints = std::vector<int64_t>;
-using Floats = std::vector<float>;
-
-// Each region is one device allocation.
-enum Region { kArena, kWeights, kInterface, kRegionCount };
-
-struct ElementType {
-    aclDataType acl;
-    size_t bytes;
-    const char* npy;
-};
-
-struct Buffer {
-    Region region;
-    size_t start;  // in bytes
-    ElementType type;
-    int64_t elements;
-};
-
-// The arguments of aclCreateTensor. Strides and offset count elements.
-struct View {
-    View(const Buffer& viewed, Sizes dims) : buffer(viewed), shape(std::move(dims)) {}
-    View& at(Size first) {
-        offset = first;
-        return *this;
-    }
-    View& strided(Sizes given) {
-        strides = std::move(given);
-        return *this;
-    }
-    View& as(aclFormat tag) {
-        format = tag;
-        return *this;
-    }
-    View& written(int number = 0) {
-        result = number;
-        return *this;
-    }
-    View& measured(int axis) {
-        measured_axis = axis;
-        return *this;
-    }
-    bool is_result() const { return result >= 0; }
-    bool is_measured() const { return measured_axis >= 0; }
-    Size measured_length() const { return shape.at(static_cast<size_t>(measured_axis)); }
-    int64_t elements() const;
-
-    // Returns the current strides. Throws if the view would reach outside its buffer.
-    Ints checked_strides() const;
-
-    Buffer buffer;
-    Sizes shape;
-    Sizes strides;  // dense if empty
-    Size offset = 0;
-    aclFormat format = ACL_FORMAT_ND;
-    int result = -1;         // which of its call's results it is, if any
-    int measured_axis = -1;  // along which its call finds out the length, if any
-};
-
-using Views = std::vector<View>;
+// Returns a function of the toolkit, or null. Linking to it by name would keep an older toolkit from loading us.
+void* find_symbol(const char* name);
+template <class Function>
+Function* find_function(const char* name) {
+    return reinterpret_cast<Function*>(find_symbol(name));
+}
 
 // A convolution's weight, to be passed in the cube's layout. converted_weight.h has the rest.
 struct ConvertOnce {
@@ -105,7 +51,7 @@ inline Scalar<bool> boolean(bool value) { return {value, ACL_BOOL}; }
 // Turns arguments into CANN's handles, and owns those for as long as an executor may use them.
 class Handles {
 public:
-    explicit Handles(char* const* regions) : regions_(regions) {}
+    explicit Handles(const Memory& memory) : memory_(memory) {}
     Handles(const Handles&) = delete;
     Handles& operator=(const Handles&) = delete;
 
@@ -140,16 +86,15 @@ private:
         return handle;
     }
 
-    char* const* regions_;
+    const Memory& memory_;
     std::vector<std::function<aclnnStatus()>> destroyers_;
 };
 
 // The device's memory and stream, as the host uses them.
-class Host {
+class Host : public Memory {
 public:
     static char* allocate(size_t bytes);
     static void copy(void* to, const void* from, size_t bytes, aclrtMemcpyKind kind);
-    char* address(const Buffer& buffer) const { return regions[buffer.region] + buffer.start; }
     void synchronise() const;
 
     // Calls with run-time sizes may need more than was known at start-up.
@@ -173,8 +118,9 @@ public:
     }
 
     aclrtStream stream = nullptr;
-    char* regions[kRegionCount] = {};
     char* workspace = nullptr;
+    bool keeps_workspaces = false;  // whether one that is outgrown must stay, as a capture may hold its address
+    std::vector<char*> outgrown_workspaces;
     bool skips_block = false;      // set by an If or a While whose calls are not to run
     mutable bool faulted = false;  // set by a wait that found that some earlier kernel had failed
 
@@ -182,6 +128,8 @@ private:
     char* start_of(const View& view) const;
     uint64_t workspace_bytes_ = 0;
 };
+
+using Launch = aclnnStatus(void* workspace, uint64_t bytes, aclOpExecutor* executor, aclrtStream stream);
 
 // One aclnn call, in its two phases; or a step on the host.
 struct Call {
@@ -199,6 +147,7 @@ struct Call {
         record(view.shape);
         record(view.strides);
         record(view.offset);
+        touches_interface = touches_interface || view.buffer.region == kInterface;
         views.push_back(view);
     }
     void record(const ConvertOnce& weight) { record(weight.view); }
@@ -208,18 +157,22 @@ struct Call {
     const char* node;
     const char* name;
     Views views;
-    bool varies = false;  // whether it has run-time sizes
-    aclnnStatus (*launch)(void* workspace, uint64_t bytes, aclOpExecutor* executor, aclrtStream stream) = nullptr;
+    bool varies = false;             // whether it has run-time sizes
+    bool touches_interface = false;  // whether it reads an input or writes an output
+    bool is_missing = false;         // whether the toolkit lacks the function
+    Launch* launch = nullptr;
     std::function<aclnnStatus(Handles& handles, uint64_t* bytes, aclOpExecutor** executor)> prepare;
     std::function<void(Host& host)> on_host;
 };
 
-struct Calls : Formulas {
+class Formulas;
+
+struct Calls {
     template <class Prepare, class... Arguments>
-    void add(const char* node, const char* name, decltype(Call::launch) launch, Prepare prepare,
-             Arguments... arguments) {
+    void add(const char* node, const char* name, Launch* launch, Prepare prepare, Arguments... arguments) {
         Call& call = list.emplace_back(node, name);
         (call.record(arguments), ...);
+        call.is_missing = !launch || !prepare;
         call.launch = launch;
         call.prepare = [=](Handles& handles, uint64_t* bytes, aclOpExecutor** executor) {
             return prepare(handles.make(arguments)..., bytes, executor);
@@ -235,10 +188,12 @@ struct Calls : Formulas {
 
     std::vector<Call> list;
     Views outputs;
+    std::shared_ptr<Formulas> formulas;  // of the run-time sizes, if there are any
 };
 
 // These name an operator with both of its phases, for Calls::add, and a step for Calls::add_host.
-#define ACLNN(name) #name, name, name##GetWorkspaceSize
+#define ACLNN(name) \
+    #name, find_function<Launch>(#name), find_function<decltype(::name##GetWorkspaceSize)>(#name "GetWorkspaceSize")
 #define HOST(name) "host." #name, host::name
 
 struct Port {
@@ -247,10 +202,15 @@ struct Port {
     O2cFrame frame;  // without `pixels` unless the port takes a camera's bytes
 };
 
+// Defined in replay.cpp, which only a model that can be captured has.
+class Replay;
+std::unique_ptr<Replay> make_replay();
+
 struct Variant {
     std::vector<Port> inputs;
     std::vector<Port> outputs;
     void (*add_calls)(Calls& calls);
+    std::unique_ptr<Replay> (*make_replay)() = nullptr;
 };
 
 struct Description {

@@ -59,6 +59,12 @@ inline std::string npy_header(const char* descr, const int64_t* shape, size_t ra
            static_cast<char>(text.size() / 256) + text;
 }
 
+// Whether a header is that of a row-major array of this type and shape.
+inline bool npy_says(const std::string& header, const std::string& descr, const std::string& shape) {
+    const auto says = [&](const std::string& text) { return header.find(text) != std::string::npos; };
+    return says("'" + descr + "'") && says("'fortran_order': False") && says(shape);
+}
+
 // Removes the header from the content of a .npy file, and returns it. Empty if there is no such header.
 inline std::string take_npy_header(Bytes& content) {
     if (content.size() < kNpy2TextAt || std::string(content.data(), kNpyVersionAt) != "\x93NUMPY") return "";

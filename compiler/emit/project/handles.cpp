@@ -1,4 +1,6 @@
-// Implements calls.h: views, the handles that aclnn takes, and the host's access to the device.
+// Implements calls.h: the handles that aclnn takes, and the host's access to the device.
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -13,30 +15,7 @@ void check(int status, const std::string& what) {
                               (explanation ? explanation : "CANN gives no reason"));
 }
 
-int64_t View::elements() const {
-    Size count = 1;
-    for (Size length : shape) count = count * length.value();
-    return count.value();
-}
-
-Ints View::checked_strides() const {
-    const Ints lengths = values(shape);
-    const bool is_empty = elements() == 0;
-    Ints current = strides.empty() ? Ints(lengths.size()) : values(strides);
-    // These two are sizes, which saturate where plain integers would overflow.
-    Size dense_stride = 1;
-    Size last_element = offset.value();
-    bool negative = false;
-    for (size_t axis = lengths.size(); axis-- > 0;) {
-        if (strides.empty() || is_empty) current[axis] = dense_stride.value();
-        dense_stride = dense_stride * std::max<int64_t>(lengths[axis], 1);
-        last_element = last_element + (Size(lengths[axis]) - 1) * current[axis];
-        negative = negative || lengths[axis] < 0 || current[axis] < 0;
-    }
-    const bool outside = !is_empty && (offset.value() < 0 || last_element.value() >= buffer.elements);
-    if (negative || outside) throw Failure(-1, "a tensor does not fit the memory that was planned for it");
-    return current;
-}
+void* find_symbol(const char* name) { return dlsym(RTLD_DEFAULT, name); }
 
 char* Host::allocate(size_t bytes) {
     void* memory = nullptr;  // a size of 0 is an error, yet even an empty tensor needs an address
@@ -59,7 +38,9 @@ void Host::synchronise() const {
 
 void Host::reserve_workspace(uint64_t bytes) {
     if (workspace && bytes <= workspace_bytes_) return;
-    if (workspace) {
+    if (workspace && keeps_workspaces) {
+        outgrown_workspaces.push_back(std::exchange(workspace, nullptr));
+    } else if (workspace) {
         synchronise();
         check(aclrtFree(std::exchange(workspace, nullptr)), "aclrtFree");
     }
@@ -84,9 +65,8 @@ aclTensor* Handles::make(const View& view) {
     const bool varies = std::any_of(view.shape.begin(), view.shape.end(), [](Size size) { return size.varies(); });
     const bool whole = view.strides.empty() && offset == 0 && (varies || view.elements() == buffer.elements);
     const Ints storage = whole ? shape : Ints{buffer.elements};
-    aclTensor* tensor =
-        aclCreateTensor(shape.data(), shape.size(), buffer.type.acl, strides.data(), offset, view.format,
-                        storage.data(), storage.size(), regions_[buffer.region] + buffer.start);
+    aclTensor* tensor = aclCreateTensor(shape.data(), shape.size(), buffer.type.acl, strides.data(), offset,
+                                        view.format, storage.data(), storage.size(), memory_.address(buffer));
     if (view.is_measured()) measured = tensor;
     return own(tensor, aclDestroyTensor, "aclCreateTensor");
 }

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <deque>
 #include <memory>
+#include <utility>
 
 #include "checksum.h"
 #include "files.h"
@@ -53,6 +54,20 @@ std::string dump_name(size_t call, size_t result, const char* node) {
     return numbers + name + ".npy";
 }
 
+// Adds the caller's device memory for the inputs or the outputs.
+void add_loans(Memory::Loans& loans, const std::vector<Port>& ports, const void* const* addresses) {
+    constexpr uintptr_t kAlignment = 64;
+    for (size_t i = 0; i < ports.size(); ++i) {
+        if (ports[i].tensor.bytes == 0) continue;
+        const void* address = addresses ? addresses[i] : nullptr;
+        if (!address || reinterpret_cast<uintptr_t>(address) % kAlignment != 0) {
+            throw Failure(-1, std::string("o2c_run_async: the address of '") + ports[i].tensor.name +
+                                  "' is null or no multiple of 64; pass memory from aclrtMalloc");
+        }
+        loans[ports[i].buffer.start] = static_cast<char*>(const_cast<void*>(address));
+    }
+}
+
 const O2cTensor* find_port(size_t variant, size_t index, std::vector<Port> Variant::* side) {
     if (variant >= o2c_variant_count()) return nullptr;
     const std::vector<Port>& ports = description().variants[variant].*side;
@@ -71,7 +86,7 @@ struct O2cModel {
         device_ = device;
         warn_of_another_chip();
         check(aclrtCreateContext(&context_, device), "aclrtCreateContext");
-        check(aclrtCreateStream(&host_.stream), "aclrtCreateStream");
+        check(aclrtCreateStream(&own_stream_), "aclrtCreateStream");
         for (int region = 0; region < kRegionCount; ++region) {
             host_.regions[region] = Host::allocate(description().region_bytes[region]);
         }
@@ -79,21 +94,24 @@ struct O2cModel {
         uint64_t workspace_bytes = 0;
         for (const Variant& variant : description().variants) {
             Steps& steps = variants_.emplace_back();
-            workspace_bytes = std::max(workspace_bytes, steps.prepare(variant, host_.regions));
+            workspace_bytes = std::max(workspace_bytes, steps.prepare(variant, host_));
+            replays_.push_back(variant.make_replay ? variant.make_replay() : nullptr);
+            if (replays_.back()) host_.keeps_workspaces = true;
         }
         host_.reserve_workspace(workspace_bytes);
     }
 
     void run(size_t variant, const void* const* inputs, void* const* outputs) {
-        if (variant >= variants_.size()) throw Failure(-1, "o2c_run: no variant " + std::to_string(variant));
+        start_run(variant);
         check(aclrtSetCurrentContext(context_), "aclrtSetCurrentContext");
-        output_shapes.clear();
+        host_.stream = own_stream_;
+        host_.borrow({});
         const std::vector<Port>& ports = description().variants[variant].inputs;
         for (size_t i = 0; i < ports.size(); ++i) {
             const void* input = inputs ? inputs[i] : nullptr;
             Host::copy(host_.address(ports[i].buffer), input, ports[i].tensor.bytes, ACL_MEMCPY_HOST_TO_DEVICE);
         }
-        launch(variants_[variant]);
+        launch(variants_[variant], may_replay ? replays_[variant].get() : nullptr);
         const Views& results = variants_[variant].outputs();
         for (size_t i = 0; i < results.size(); ++i) {
             const View& view = results[i];
@@ -105,22 +123,42 @@ struct O2cModel {
         }
     }
 
+    void run_async(size_t variant, const void* const* inputs, void* const* outputs, aclrtStream stream) {
+        start_run(variant);
+        Memory::Loans loans;
+        add_loans(loans, description().variants[variant].inputs, inputs);
+        add_loans(loans, description().variants[variant].outputs, outputs);
+        host_.stream = stream;
+        host_.borrow(std::move(loans));
+        variants_[variant].launch(host_);
+        for (const View& view : variants_[variant].outputs()) {
+            view.checked_strides();
+            output_shapes.push_back(values(view.shape));
+        }
+    }
+
     void close(Outcome& outcome) noexcept {
         if (context_) outcome.record(aclrtSetCurrentContext(context_), "aclrtSetCurrentContext");
-        if (host_.stream) outcome.record(aclrtSynchronizeStream(host_.stream), "aclrtSynchronizeStream");
-        for (Steps& steps : variants_)
-            steps.release([&](int status, const char* what) { outcome.record(status, what); });
+        if (own_stream_) outcome.record(aclrtSynchronizeStream(own_stream_), "aclrtSynchronizeStream");
+        const auto record = [&](int status, const char* what) { outcome.record(status, what); };
+        for (const std::unique_ptr<Replay>& replay : replays_) {
+            if (replay) replay->release(record);
+        }
+        for (Steps& steps : variants_) steps.release(record);
+        for (char* memory : host_.outgrown_workspaces) outcome.record(aclrtFree(memory), "aclrtFree");
         for (char* memory :
              {host_.workspace, host_.regions[kArena], host_.regions[kWeights], host_.regions[kInterface]}) {
             if (memory) outcome.record(aclrtFree(memory), "aclrtFree");
         }
-        if (host_.stream) outcome.record(aclrtDestroyStream(host_.stream), "aclrtDestroyStream");
+        if (own_stream_) outcome.record(aclrtDestroyStream(own_stream_), "aclrtDestroyStream");
         if (context_) outcome.record(aclrtDestroyContext(context_), "aclrtDestroyContext");
         if (device_ >= 0) outcome.record(aclrtResetDevice(device_), "aclrtResetDevice");
     }
 
     std::vector<Ints> output_shapes;  // of the last run
     std::string dump_folder;
+    bool may_replay = true;
+    bool was_replayed = false;
 
 private:
     static Bytes read_weights(const std::string& path) {
@@ -146,17 +184,25 @@ private:
                      soc);
     }
 
-    void launch(Steps& steps) {
+    void start_run(size_t variant) {
+        if (variant >= variants_.size()) throw Failure(-1, "the model has no variant " + std::to_string(variant));
+        output_shapes.clear();
+        was_replayed = false;
+    }
+
+    void launch(Steps& steps, Replay* replay) {
         if (!dump_folder.empty()) return launch_one_by_one(steps);
         host_.faulted = false;
         try {
-            steps.launch(host_);
+            was_replayed = replay && replay->launch(steps, host_);
+            if (!was_replayed) steps.launch(host_);
             host_.synchronise();
         } catch (const Failure&) {
             // A kernel's failure shows only at a later wait, such as this one, which also leaves the stream idle.
             const bool kernel_failed = aclrtSynchronizeStream(host_.stream) != 0 || host_.faulted;
             if (kernel_failed) launch_one_by_one(steps);  // to learn which kernel it was
-            throw;
+            if (!kernel_failed || !std::exchange(was_replayed, false)) throw;
+            replay->release([](int, const char*) {});  // only the replay failed, and the plain launches have run
         }
     }
 
@@ -178,8 +224,10 @@ private:
 
     int32_t device_ = -1;
     aclrtContext context_ = nullptr;
+    aclrtStream own_stream_ = nullptr;
     Host host_;
-    std::deque<Steps> variants_;  // a deque never moves its elements
+    std::vector<std::unique_ptr<Replay>> replays_;  // for each variant; null if it cannot be captured
+    std::deque<Steps> variants_;                    // a deque never moves its elements
 };
 
 size_t o2c_variant_count(void) { return description().variants.size(); }
@@ -224,6 +272,24 @@ int o2c_run(O2cModel* model, size_t variant, const void* const* inputs, void* co
     };
     return Outcome().attempt(run).status();
 }
+
+int o2c_run_async(O2cModel* model, size_t variant, const void* const* inputs, void* const* outputs, void* stream) {
+    const auto run = [&] {
+        if (!model || !stream) throw Failure(-1, "o2c_run_async: the model or the stream is a null pointer");
+        model->run_async(variant, inputs, outputs, stream);
+    };
+    return Outcome().attempt(run).status();
+}
+
+int o2c_set_replay(O2cModel* model, int enabled) {
+    const auto set = [&] {
+        if (!model) throw Failure(-1, "o2c_set_replay: the model is a null pointer");
+        model->may_replay = enabled != 0;
+    };
+    return Outcome().attempt(set).status();
+}
+
+int o2c_was_replayed(const O2cModel* model) { return model && model->was_replayed; }
 
 int o2c_output_shape(const O2cModel* model, size_t index, int64_t* shape) {
     const auto get = [&] {

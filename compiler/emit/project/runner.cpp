@@ -1,4 +1,6 @@
 // Runs the model on files, which it names as ais_bench does.
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
 #include <filesystem>
@@ -22,6 +24,8 @@ const char* const kUsage = R"(usage: runner [options]
   --loop N            times N runs of each sample (1)
   --warmup-count N    untimed runs before those (1 with --loop, otherwise 0)
   --dump DIR          writes every call's results there; takes one sample
+  --probe FILE        instead tries each distinct call alone, --loop times (10), and writes the results as JSON
+  --replay 0|1        replays a capture of a static model, where the chip can (1)
   --weights FILE      (weights.bin beside the runner)
   --device N          (0)
 )";
@@ -37,12 +41,17 @@ void require(int status) {
 
 using Flags = std::map<std::string, std::string>;
 
-Flags parse_flags(int argc, char** argv) {
+fs::path own_folder(const char* program) {
     std::error_code no_proc;
     const fs::path self = fs::read_symlink("/proc/self/exe", no_proc);
-    const fs::path weights = (no_proc ? fs::path(argv[0]) : self).parent_path() / "weights.bin";
-    Flags flags{{"--input", ""}, {"--output", ""},       {"--outfmt", "BIN"}, {"--loop", ""},
-                {"--dump", ""},  {"--warmup-count", ""}, {"--device", "0"},   {"--weights", weights.string()}};
+    return (no_proc ? fs::path(program) : self).parent_path();
+}
+
+Flags parse_flags(int argc, char** argv) {
+    const fs::path weights = own_folder(argv[0]) / "weights.bin";
+    Flags flags{{"--input", ""},   {"--output", ""},       {"--outfmt", "BIN"}, {"--loop", ""},
+                {"--dump", ""},    {"--warmup-count", ""}, {"--device", "0"},   {"--weights", weights.string()},
+                {"--replay", "1"}, {"--probe", ""}};
     for (int i = 1; i < argc; ++i) {
         const std::string word = argv[i];
         const size_t equals = word.find('=');
@@ -55,6 +64,7 @@ Flags parse_flags(int argc, char** argv) {
         } else {
             throw std::runtime_error(name + " needs a value");
         }
+        if (name == "--probe" && flags[name].empty()) throw std::runtime_error("--probe needs a file to write");
     }
     if (flags["--outfmt"] != "BIN" && flags["--outfmt"] != "NPY") throw std::runtime_error("--outfmt is BIN or NPY");
     return flags;
@@ -113,11 +123,8 @@ struct InputFile {
     }
 
     bool fits(const O2cTensor& tensor) const {
-        const auto says = [&](const std::string& text) { return header.find(text) != std::string::npos; };
         if (data.size() != tensor.bytes) return false;
-        if (header.empty()) return true;
-        return says(std::string("'") + tensor.descr + "'") && says("'fortran_order': False") &&
-               says(o2c::shape_text(tensor.shape, tensor.rank));
+        return header.empty() || o2c::npy_says(header, tensor.descr, o2c::shape_text(tensor.shape, tensor.rank));
     }
 
     Bytes data;
@@ -186,7 +193,8 @@ void run_sample(O2cModel* model, const Sample& sample, const Flags& flags) {
         time_runs(flags, [&] { require(o2c_run(model, variant, inputs.data(), outputs.data())); });
     const std::string stem = files.empty() ? "pure_infer_data" : sample[0].stem().string();
     std::cout << stem << ": " << times.size() << " runs, copies included: min " << times.front() << " ms, median "
-              << times[times.size() / 2] << " ms, max " << times.back() << " ms\n";
+              << times[times.size() / 2] << " ms, max " << times.back() << " ms"
+              << (o2c_was_replayed(model) ? ", replayed\n" : "\n");
 
     if (flags.at("--output").empty()) return;
     for (size_t i = 0; i < results.size(); ++i) {
@@ -208,9 +216,22 @@ void run_samples(const std::vector<Sample>& samples, const Flags& flags) {
     O2cModel* created = nullptr;
     require(o2c_create(flags.at("--weights").c_str(), count_flag(flags, "--device", 0), &created));
     std::unique_ptr<O2cModel, int (*)(O2cModel*)> model(created, o2c_destroy);
+    require(o2c_set_replay(model.get(), count_flag(flags, "--replay", 1)));
     if (!dump.empty()) require(o2c_set_dump_folder(model.get(), dump.c_str()));
     for (const Sample& sample : samples) run_sample(model.get(), sample, flags);
     require(o2c_destroy(model.release()));
+}
+
+// Becomes the probe, which is a program of its own because it needs the library's insides.
+[[noreturn]] void probe(const fs::path& program, const Flags& flags) {
+    for (const std::string name : {"--input", "--output", "--dump"}) {
+        if (!flags.at(name).empty()) throw std::runtime_error("--probe makes its own data; leave out " + name);
+    }
+    const std::string device = std::to_string(count_flag(flags, "--device", 0));
+    const std::string loops = std::to_string(std::max(count_flag(flags, "--loop", 10), 1));
+    execl(program.c_str(), program.c_str(), flags.at("--probe").c_str(), device.c_str(), loops.c_str(), nullptr);
+    throw std::runtime_error("cannot start " + program.string() +
+                             "; build the whole project, and keep it beside the runner");
 }
 
 void run(const Flags& flags) {
@@ -239,7 +260,9 @@ int main(int argc, char** argv) {
         return 0;
     }
     try {
-        run(parse_flags(argc, argv));
+        const Flags flags = parse_flags(argc, argv);
+        if (!flags.at("--probe").empty()) probe(own_folder(argv[0]) / "probe", flags);
+        run(flags);
         return 0;
     } catch (const std::exception& failure) {
         std::cerr << "error: " << failure.what() << "\n";

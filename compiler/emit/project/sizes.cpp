@@ -1,14 +1,48 @@
 #include "sizes.h"
 
 #include <algorithm>
-#include <stdexcept>
-#include <string>
+#include <deque>
 
 namespace o2c {
+
+// A variable, or a formula of other sizes.
+class Formula : public Size::Source {
+public:
+    enum Kind { kVariable, kAdd, kSubtract, kMultiply, kMin, kMax, kFloorDiv, kIfPositive };
+
+    Formula(Formulas& formulas, Kind kind, Size a, Size b, Size c)
+        : owner(formulas), kind_(kind), a_(a), b_(b), c_(c) {}
+    int64_t value() override;
+    int64_t highest() const override { return b_.value(); }
+    void set(int64_t value) override;
+
+    Formulas& owner;
+
+private:
+    Kind kind_;
+    Size a_, b_, c_;  // the operands; for a variable, its bounds
+    int64_t value_ = 0;
+    uint64_t epoch_ = 0;  // when the value was computed
+};
+
+// The variables and formulas of one list of calls.
+class Formulas {
+public:
+    Size add(Formula::Kind kind, Size a, Size b, Size c) { return Size(list_.emplace_back(*this, kind, a, b, c)); }
+
+    uint64_t epoch = 1;  // moves on whenever a variable is set
+
+private:
+    std::deque<Formula> list_;  // a deque never moves its elements
+};
+
 namespace {
 
-// Arithmetic saturates. That keeps the sign, which is all that a comparison with a stand-in for "no limit" needs.
-int64_t saturated(bool negative) { return negative ? INT64_MIN : INT64_MAX; }
+int64_t saturated_difference(int64_t a, int64_t b) {
+    int64_t difference = 0;
+    if (!__builtin_sub_overflow(a, b, &difference)) return difference;
+    return a < 0 ? INT64_MIN : INT64_MAX;
+}
 
 // Rounds down, as Python does. Only an empty tensor is divided by 0.
 int64_t floor_quotient(int64_t a, int64_t b) {
@@ -18,69 +52,62 @@ int64_t floor_quotient(int64_t a, int64_t b) {
     return was_rounded_up ? a / b - 1 : a / b;
 }
 
+int64_t compute(Formula::Kind kind, Size a, Size b, Size c) {
+    switch (kind) {
+        case Formula::kAdd:
+            return saturated_sum(a.value(), b.value());
+        case Formula::kSubtract:
+            return saturated_difference(a.value(), b.value());
+        case Formula::kMultiply:
+            return saturated_product(a.value(), b.value());
+        case Formula::kMin:
+            return std::min(a.value(), b.value());
+        case Formula::kMax:
+            return std::max(a.value(), b.value());
+        case Formula::kFloorDiv:
+            return floor_quotient(a.value(), b.value());
+        default:
+            return a.value() > 0 ? b.value() : c.value();
+    }
+}
+
+Size combine(Formula::Kind kind, Size a, Size b, Size c = 0) {
+    for (Size operand : {a, b, c}) {
+        if (operand.varies()) return static_cast<Formula*>(operand.source())->owner.add(kind, a, b, c);
+    }
+    return compute(kind, a, b, c);
+}
+
 }  // namespace
 
-Size Formulas::add(Size::Node node) {
-    Size size(0);
-    size.node_ = &nodes_.emplace_back(node);
-    return size;
-}
-
-Size Size::combine(Kind kind, Size a, Size b, Size c) {
-    for (Size operand : {a, b, c}) {
-        if (operand.node_) return operand.node_->owner->add({operand.node_->owner, kind, a, b, c});
-    }
-    Formulas scratch;
-    return scratch.add({&scratch, kind, a, b, c}).value();
-}
-
-int64_t Size::value() const {
-    if (!node_) return number_;
-    const bool is_stale = node_->kind != kVariable && node_->epoch != node_->owner->epoch_;
+int64_t Formula::value() {
+    const bool is_stale = kind_ != kVariable && epoch_ != owner.epoch;
     if (is_stale) {
-        node_->value = compute(*node_);
-        node_->epoch = node_->owner->epoch_;
+        value_ = compute(kind_, a_, b_, c_);
+        epoch_ = owner.epoch;
     }
-    return node_->value;
+    return value_;
 }
 
-int64_t Size::compute(const Node& node) {
-    const int64_t a = node.a.value();
-    if (node.kind == kIfPositive) return a > 0 ? node.b.value() : node.c.value();
-    const int64_t b = node.b.value();
-    int64_t result = 0;
-    switch (node.kind) {
-        case kAdd:
-            return __builtin_add_overflow(a, b, &result) ? saturated(a < 0) : result;
-        case kSubtract:
-            return __builtin_sub_overflow(a, b, &result) ? saturated(a < 0) : result;
-        case kMultiply:
-            return __builtin_mul_overflow(a, b, &result) ? saturated((a < 0) != (b < 0)) : result;
-        case kMin:
-            return std::min(a, b);
-        case kMax:
-            return std::max(a, b);
-        case kFloorDiv:
-            return floor_quotient(a, b);
-        default:
-            return node.value;  // of a variable
-    }
-}
-
-int64_t Size::highest() const { return node_ ? node_->b.value() : number_; }
-
-void Size::set(int64_t value) const {
-    if (!node_ || node_->kind != kVariable || value < node_->a.value() || value > highest()) {
+void Formula::set(int64_t value) {
+    if (kind_ != kVariable || value < a_.value() || value > highest()) {
         throw std::runtime_error("a size is " + std::to_string(value) + ", outside its bounds");
     }
-    node_->value = value;
-    ++node_->owner->epoch_;
+    value_ = value;
+    ++owner.epoch;
 }
 
-std::vector<int64_t> values(const Sizes& sizes) {
-    std::vector<int64_t> numbers;
-    for (Size size : sizes) numbers.push_back(size.value());
-    return numbers;
+Size variable(Calls& calls, int64_t lowest, int64_t highest) {
+    if (!calls.formulas) calls.formulas = std::make_shared<Formulas>();
+    return calls.formulas->add(Formula::kVariable, lowest, highest, 0);
 }
+
+Size operator+(Size a, Size b) { return combine(Formula::kAdd, a, b); }
+Size operator-(Size a, Size b) { return combine(Formula::kSubtract, a, b); }
+Size operator*(Size a, Size b) { return combine(Formula::kMultiply, a, b); }
+Size min(Size a, Size b) { return combine(Formula::kMin, a, b); }
+Size max(Size a, Size b) { return combine(Formula::kMax, a, b); }
+Size floor_div(Size a, Size b) { return combine(Formula::kFloorDiv, a, b); }
+Size if_positive(Size test, Size then, Size otherwise) { return combine(Formula::kIfPositive, test, then, otherwise); }
 
 }  // namespace o2c

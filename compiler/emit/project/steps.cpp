@@ -7,11 +7,22 @@
 namespace o2c {
 
 uint64_t Step::prepare() {
+    if (call_.is_missing) {
+        throw Failure(-1, label() +
+                              ": this toolkit lacks the function; compile around it, with the file of "
+                              "`runner --probe FILE` as --board");
+    }
     if (call_.on_host || call_.varies) return 0;
     with_label([&] { build(); });
-    repeatable_ = aclSetAclOpExecutorRepeatable(executor_) == 0;
-    if (!repeatable_) aclGetRecentErrMsg();  // or that message would precede a later, real one
     return workspace_bytes_;
+}
+
+void Step::make_ready(Host& host) {
+    with_label([&] {
+        if (call_.touches_interface && memory_version_ != memory_.version()) drop_executor();
+        if (!executor_) build();
+        host.reserve_workspace(workspace_bytes_);
+    });
 }
 
 void Step::launch(Host& host) {
@@ -43,17 +54,23 @@ void Step::build() {
     aclOpExecutor* executor = nullptr;
     check(call_.prepare(handles_, &workspace_bytes_, &executor), "GetWorkspaceSize");
     executor_ = executor;
+    memory_version_ = memory_.version();
+    if (repeatable_ && aclSetAclOpExecutorRepeatable(executor_) != 0) {
+        repeatable_ = false;
+        aclGetRecentErrMsg();  // or that message would precede a later, real one
+    }
+}
+
+void Step::drop_executor() {
+    if (executor_) check(aclDestroyAclOpExecutor(std::exchange(executor_, nullptr)), "aclDestroyAclOpExecutor");
 }
 
 void Step::launch_on_device(Host& host) {
     const View& last = call_.views.back();
     bool has_work = true;
-    with_label([&] {
-        if (call_.varies) has_work = reset_for_new_sizes();
-        if (has_work && !executor_) build();
-        host.reserve_workspace(workspace_bytes_);
-    });
+    if (call_.varies) with_label([&] { has_work = reset_for_new_sizes(); });
     if (!has_work) return;
+    make_ready(host);
     aclOpExecutor* executor = repeatable_ ? executor_ : std::exchange(executor_, nullptr);  // the launch spends it
     const aclnnStatus status = call_.launch(host.workspace, workspace_bytes_, executor, host.stream);
     if (status != 0) check(status, label());  // builds the label only for a failure
@@ -63,7 +80,7 @@ void Step::launch_on_device(Host& host) {
 // Returns whether there is anything to compute. Not every operator takes an empty tensor.
 bool Step::reset_for_new_sizes() {
     const Views& views = call_.views;
-    if (executor_) check(aclDestroyAclOpExecutor(std::exchange(executor_, nullptr)), "aclDestroyAclOpExecutor");
+    drop_executor();
     if (views.back().is_measured()) {
         const Size length = views.back().measured_length();
         length.set(views.front().elements() == 0 ? 0 : length.highest());
@@ -79,16 +96,17 @@ void Step::measure(Host& host, const View& view) {
     check(aclGetViewShape(handles_.measured, &lengths, &rank), "aclGetViewShape");
     const std::unique_ptr<int64_t[]> owned(lengths);
     if (rank != view.shape.size()) throw Failure(-1, "its result has an unexpected rank");
-    view.measured_length().set(lengths[view.measured_axis]);
+    found_length_ = lengths[view.measured_axis];
+    if (call_.varies) view.measured_length().set(found_length_);
 }
 
-uint64_t Steps::prepare(const Variant& variant, char* const* regions) {
+uint64_t Steps::prepare(const Variant& variant, const Memory& memory) {
     variant.add_calls(calls_);
     uint64_t workspace_bytes = 0;
     std::vector<size_t> open_blocks;
     for (Call& call : calls_.list) {
         const size_t number = steps_.size();
-        Step& step = steps_.emplace_back(std::move(call), regions);
+        Step& step = steps_.emplace_back(std::move(call), memory);
         workspace_bytes = std::max(workspace_bytes, step.prepare());
         if (step.is("host.If") || step.is("host.While")) open_blocks.push_back(number);
         if (step.is("host.End")) {
@@ -98,6 +116,10 @@ uint64_t Steps::prepare(const Variant& variant, char* const* regions) {
         }
     }
     return workspace_bytes;
+}
+
+void Steps::make_ready(Host& host) {
+    for (Step& step : steps_) step.make_ready(host);
 }
 
 void Steps::launch(Host& host, const std::function<void(size_t, const Step&)>& after) {

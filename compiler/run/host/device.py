@@ -13,6 +13,23 @@ from typing import Any
 import numpy as np
 
 from onnx2cann.compiler.run.host.converted_weights import converted_size, in_private_layout
+from onnx2cann.compiler.run.host.faults import Faults, spoil
+from onnx2cann.compiler.run.host.status import (
+    CORE_EXCEPTION,
+    FEATURE_NOT_SUPPORTED,
+    FORBIDDEN_IN_CAPTURE,
+    INNER_ERROR,
+    INNER_NULL_POINTER,
+    INVALID_DEVICE,
+    INVALID_PARAMETER,
+    NO_CONTEXT,
+    REPEAT_INITIALIZE,
+    STREAM_CAPTURED,
+    STREAM_OF_ANOTHER_CONTEXT,
+    Failure,
+    require,
+)
+from onnx2cann.compiler.run.host.streams import Capture, Stream
 from onnx2cann.compiler.run.memory import POISON, Memory
 from onnx2cann.compiler.run.simulate.kernels import prepare
 from onnx2cann.compiler.run.simulate.ties import needs_exact_sums
@@ -28,24 +45,12 @@ from onnx2cann.lowering.ops.convolution import TAKE_CONVERTED_WEIGHTS
 from onnx2cann.lowering.ops.convolution_weight import TransConvolutionWeight
 from onnx2cann.lowering.target.chips import Chip
 
-INVALID_PARAMETER = 100000
-REPEAT_INITIALIZE = 100002
-NO_CONTEXT = 107002
-INVALID_DEVICE = 107001
-CORE_EXCEPTION = 507015
-INNER_ERROR = 561000
-
 _BLOCK_SPAN = 2**40  # each allocation has this much address space to itself
 _FIRST_ADDRESS = 2**61
 _FIRST_HANDLE = 2**62
+_DEFAULT_CONTEXT = _FIRST_HANDLE  # which aclrtSetDevice makes current, and nobody destroys
 _DTYPES = {code: dtype for dtype, (_, code) in ACL_TYPES.items()}
 _FORMATS = {code: name for name, code in FORMATS.items()}
-
-
-class Failure(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 @dataclass
@@ -59,8 +64,9 @@ class Executor:
 class Device:
     """A method that is named after a C function implements it, and returns the handle that it creates."""
 
-    def __init__(self, chip: Chip) -> None:
+    def __init__(self, chip: Chip, faults: Faults | None = None) -> None:
         self._chip = chip
+        self.faults = faults or Faults()
         self._initialised = False
         self._context = 0
         self._device_users = 0
@@ -78,44 +84,58 @@ class Device:
         return Counter({kind: number for kind, number in held.items() if number > 0})
 
     def aclInit(self) -> None:
-        _require(not self._initialised, "aclInit was called before", REPEAT_INITIALIZE)
+        require(not self._initialised, "aclInit was called before", REPEAT_INITIALIZE)
         self._initialised = True
 
     def aclFinalize(self) -> None:
-        _require(self._initialised, "aclInit was not called")
+        require(self._initialised, "aclInit was not called")
         self._initialised = False
 
     def aclrtSetDevice(self, device: int) -> None:
-        _require(self._initialised and device == 0, f"there is no initialised device {device}", INVALID_DEVICE)
+        require(self._initialised and device == 0, f"there is no initialised device {device}", INVALID_DEVICE)
         self._device_users += 1
+        self._context = _DEFAULT_CONTEXT
 
     def aclrtResetDevice(self, device: int) -> None:
-        _require(self._device_users > 0 and device == 0, f"device {device} is not set", INVALID_DEVICE)
+        require(self._device_users > 0 and device == 0, f"device {device} is not set", INVALID_DEVICE)
         self._device_users -= 1
 
     def aclrtCreateContext(self, device: int) -> int:
-        _require(self._device_users > 0 and device == 0, f"device {device} is not set", INVALID_DEVICE)
+        require(self._device_users > 0 and device == 0, f"device {device} is not set", INVALID_DEVICE)
         self._context = self._create("aclrtContext", None)
         return self._context
 
     def aclrtSetCurrentContext(self, context: int) -> None:
-        self._find("aclrtContext", context)
+        if context != _DEFAULT_CONTEXT:
+            self._find("aclrtContext", context)
         self._context = context
+
+    def aclrtGetCurrentContext(self) -> int:
+        self._require_context()
+        return self._context
 
     def aclrtDestroyContext(self, context: int) -> None:
         self._destroy("aclrtContext", context)
 
     def _require_context(self) -> None:
-        is_current = ("aclrtContext", self._context) in self._objects
-        _require(self._initialised and self._device_users > 0 and is_current, "there is no current context", NO_CONTEXT)
+        is_current = self._context == _DEFAULT_CONTEXT or ("aclrtContext", self._context) in self._objects
+        require(self._initialised and self._device_users > 0 and is_current, "there is no current context", NO_CONTEXT)
 
     def aclrtCreateStream(self) -> int:
         self._require_context()
-        return self._create("aclrtStream", [])
+        return self._create("aclrtStream", Stream(self._context))
 
-    def aclrtSynchronizeStream(self, stream: int) -> None:
+    def _current_stream(self, handle: int) -> Stream:
         self._require_context()
-        queue = self._find("aclrtStream", stream)
+        stream: Stream = self._find("aclrtStream", handle)
+        require(stream.context == self._context, "the stream is not of the current context", STREAM_OF_ANOTHER_CONTEXT)
+        return stream
+
+    def aclrtSynchronizeStream(self, handle: int) -> None:
+        stream = self._current_stream(handle)
+        if stream.capture:
+            stream.capture.forbid("waiting for the stream", STREAM_CAPTURED)
+        queue = stream.queue
         try:
             for op in queue:
                 self._execute(op)
@@ -138,15 +158,41 @@ class Device:
                 kernel()
         except KernelFault as fault:
             raise Failure(CORE_EXCEPTION, f"{op.api.name}: {fault}") from None
+        if op.api.name in self.faults.wrong:
+            spoil(memory.view(op.outputs[0]))
 
-    def aclrtDestroyStream(self, stream: int) -> None:
+    def aclrtDestroyStream(self, handle: int) -> None:
         self._require_context()
-        queue = self._destroy("aclrtStream", stream)
-        _require(not queue, "the stream was not synchronised")
+        stream = self._destroy("aclrtStream", handle)
+        require(not stream.queue and not stream.capture, "the stream was not synchronised, or is being captured")
+
+    def aclmdlRICaptureBegin(self, stream: int, mode: int) -> None:
+        require(self._chip.captures_streams, f"{self._chip.name} cannot capture a stream", FEATURE_NOT_SUPPORTED)
+        self._current_stream(stream).begin_capture(mode)
+
+    def aclmdlRICaptureEnd(self, stream: int) -> int:
+        return self._create("aclmdlRI", self._current_stream(stream).end_capture())
+
+    def aclmdlRIExecuteAsync(self, instance: int, stream: int) -> None:
+        capture: Capture = self._find("aclmdlRI", instance)
+        require(capture.context == self._context, "the capture is of another context", STREAM_OF_ANOTHER_CONTEXT)
+        self._current_stream(stream).launch(capture.ops, capture.blocks)
+
+    def aclmdlRIDestroy(self, instance: int) -> None:
+        self._destroy("aclmdlRI", instance)
+
+    def _open_captures(self) -> list[Capture]:
+        return [stream.capture for stream in self._all("aclrtStream") if stream.capture]
+
+    def require_copies_allowed(self) -> None:
+        """All threads count as the one that captures."""
+        for capture in self._open_captures():
+            if not capture.allows_copies:
+                capture.forbid("aclrtMemcpy", FORBIDDEN_IN_CAPTURE)
 
     def aclrtMalloc(self, size: int) -> int:
         self._require_context()
-        _require(0 < size < _BLOCK_SPAN // 2, f"cannot allocate {size} bytes")
+        require(0 < size < _BLOCK_SPAN // 2, f"cannot allocate {size} bytes")
         number = next(self._numbers)
         self._blocks[number] = np.full(size, POISON, np.uint8)
         return _FIRST_ADDRESS + number * _BLOCK_SPAN
@@ -154,25 +200,27 @@ class Device:
     def aclrtFree(self, address: int) -> None:
         self._require_context()
         number, start = divmod(address - _FIRST_ADDRESS, _BLOCK_SPAN)
-        _require(number in self._blocks and start == 0, "the address is not one that aclrtMalloc returned")
+        require(number in self._blocks and start == 0, "the address is not one that aclrtMalloc returned")
+        captures = [*self._all("aclmdlRI"), *self._open_captures()]
+        require(all(number not in capture.blocks for capture in captures), "a capture still uses the memory")
         del self._blocks[number]
 
     def memory(self, address: int, size: int, status: int = INVALID_PARAMETER) -> Array:
         """Returns the bytes at a device address, or fails with `status`."""
         number, start = divmod(address - _FIRST_ADDRESS, _BLOCK_SPAN)
         inside = number in self._blocks and start + size <= self._blocks[number].size
-        _require(inside, f"{size} bytes at {address:#x} are not inside one allocation", status)
+        require(inside, f"{size} bytes at {address:#x} are not inside one allocation", status)
         return self._blocks[number][start : start + size]
 
     def aclCreateTensor(
         self, shape: list[int], dtype: int, strides: list[int], offset: int, format: int, storage: list[int], data: int
     ) -> int:
-        _require(dtype in _DTYPES and format in _FORMATS, "the type or the format is unknown")
-        _require(min([offset, *shape, *strides, *storage]) >= 0, "a size, a stride or the offset is negative")
-        _require(data % 32 == 0, "the data pointer is not 32-byte aligned")
+        require(dtype in _DTYPES and format in _FORMATS, "the type or the format is unknown")
+        require(min([offset, *shape, *strides, *storage]) >= 0, "a size, a stride or the offset is negative")
+        require(data % 32 == 0, "the data pointer is not 32-byte aligned")
         buffer = Buffer("", _DTYPES[dtype], math.prod(storage))
         tensor = Tensor(buffer, tuple(shape), tuple(strides), offset, _FORMATS[format])
-        _require(len(strides) == len(shape) and tensor.end <= buffer.size, "the view reaches outside its storage")
+        require(len(strides) == len(shape) and tensor.end <= buffer.size, "the view reaches outside its storage")
         self.memory(data, buffer.nbytes)
         self._addresses[buffer] = data
         return self._create("aclTensor*", tensor)
@@ -192,7 +240,7 @@ class Device:
         return self._create("aclFloatArray*", values)
 
     def aclCreateScalar(self, content: list[int], dtype: int) -> int:
-        _require(dtype in _DTYPES, "the type is unknown")
+        require(dtype in _DTYPES, "the type is unknown")
         return self._create("aclScalar*", np.array(content, np.uint8).view(_DTYPES[dtype]).item())
 
     def aclDestroyTensor(self, handle: int) -> None:
@@ -216,7 +264,7 @@ class Device:
         executor = self._find("aclOpExecutor*", handle)
         steps = l0_chain(executor.op, self._chip).steps
         copies = any(step.name == "ViewCopy" and step.unit is not Unit.NONE for step in steps)
-        _require(not copies, "an executor that copies memory cannot be repeated", INNER_ERROR)
+        require(not copies, "an executor that copies memory cannot be repeated", INNER_ERROR)
         executor.repeatable = True
 
     def aclDestroyAclOpExecutor(self, handle: int) -> None:
@@ -234,6 +282,8 @@ class Device:
             raise Failure(refusal.status, str(refusal)) from None
         if isinstance(op, TransConvolutionWeight):
             op = op.replace(out=self._change_layout(arguments[-1]))
+        if api.name in self.faults.failing_if_strided and not all(x.is_contiguous for x in op.inputs):
+            raise Failure(INNER_NULL_POINTER, f"injected failure of {api.name} for a strided input")
         if needs_exact_sums(op):
             self._exact_sums = True
         kernels = [step for step in l0_chain(op, self._chip).steps if step.unit is not Unit.NONE]
@@ -244,8 +294,8 @@ class Device:
     def aclnnCalculateConvolutionWeightSize(self, handle: int, transposed: int, groups: int, dtype: int) -> int:
         shape = self._find("aclIntArray*", handle)
         has_the_form = len(shape) == 4 and not transposed and groups > 0 and _DTYPES.get(dtype) == F16
-        _require(has_the_form, "only a float16 weight of a forward 2D convolution converts", Status.INVALID_PARAMETER)
-        _require(self._chip.family in TAKE_CONVERTED_WEIGHTS, "this chip converts no weight", Status.INVALID_PARAMETER)
+        require(has_the_form, "only a float16 weight of a forward 2D convolution converts", Status.INVALID_PARAMETER)
+        require(self._chip.family in TAKE_CONVERTED_WEIGHTS, "this chip converts no weight", Status.INVALID_PARAMETER)
         return converted_size(shape)
 
     def _change_layout(self, handle: int) -> Tensor:
@@ -260,13 +310,16 @@ class Device:
         executor = self._find("aclOpExecutor*", handle)
         if not executor.repeatable:
             self.aclDestroyAclOpExecutor(handle)
-        _require(executor.op.plain_api.op is api.op, "the executor is another operator's", Status.INVALID_PARAMETER)
-        _require(workspace_bytes >= executor.workspace_bytes, "the workspace is too small", Status.INVALID_PARAMETER)
+        require(executor.op.plain_api.op is api.op, "the executor is another operator's", Status.INVALID_PARAMETER)
+        require(workspace_bytes >= executor.workspace_bytes, "the workspace is too small", Status.INVALID_PARAMETER)
         if workspace_bytes > 0:
             self.memory(workspace, workspace_bytes, Status.INVALID_PARAMETER)
         for kind, argument in executor.arguments:
             self._find(kind, argument)
-        self._find("aclrtStream", stream).append(executor.op)
+        addresses = [self._addresses[x.buffer] for x in (*executor.op.inputs, *executor.op.outputs)]
+        if workspace_bytes > 0:
+            addresses.append(workspace)
+        self._current_stream(stream).launch([executor.op], set(map(_block_of, addresses)))
 
     def _decoded(self, c_type: str, argument: Any) -> Any:
         """Returns a C argument as a declaration takes it."""
@@ -284,9 +337,12 @@ class Device:
         self._objects[kind, handle] = content
         return handle
 
+    def _all(self, kind: str) -> list[Any]:
+        return [content for (its_kind, _), content in self._objects.items() if its_kind == kind]
+
     def _find(self, kind: str, handle: int) -> Any:
         status = Status.INVALID_PARAMETER if handle else Status.NULL_POINTER
-        _require((kind, handle) in self._objects, f"the {kind} is null, spent or destroyed", status)
+        require((kind, handle) in self._objects, f"the {kind} is null, spent or destroyed", status)
         return self._objects[kind, handle]
 
     def _destroy(self, kind: str, handle: int) -> Any:
@@ -298,6 +354,5 @@ def _is_handle(c_type: str) -> bool:
     return c_type.startswith("acl") and c_type.endswith("*")
 
 
-def _require(holds: bool, message: str, status: int = INVALID_PARAMETER) -> None:
-    if not holds:
-        raise Failure(status, message)
+def _block_of(address: int) -> int:
+    return (address - _FIRST_ADDRESS) // _BLOCK_SPAN

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from onnx2cann.compiler.emit.runner_files import NO_INPUT_STEM, for_the_runner
-from onnx2cann.compiler.emit.write import emit_project
+from onnx2cann.compiler.emit.write import RUNNER_SOURCES, emit_project, project_file
 from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.run.host.build import cached_build, run_compiler
 from onnx2cann.compiler.run.host.toolkit import host_toolkit, installed_toolkit, libraries
@@ -18,16 +18,20 @@ from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
 
 
+def host_variables(soc: str) -> dict[str, str]:
+    return {"ONNX2CANN_HOST_PYTHON": sys.executable, "ONNX2CANN_HOST_SOC": soc}
+
+
 def host_environment(soc: str) -> dict[str, str]:
-    return {**os.environ, "ONNX2CANN_HOST_PYTHON": sys.executable, "ONNX2CANN_HOST_SOC": soc}
+    return {**os.environ, **host_variables(soc)}
 
 
 def run_emitted(module: Module, variant: Variant, feeds: Mapping[str, Array], device: str) -> dict[str, Array]:
     toolkit = installed_toolkit() if device == "npu" else host_toolkit()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        names = emit_project(module, folder)
-        sources = {name: (folder / name).read_text("utf-8") for name in names if name.endswith((".h", ".cpp"))}
+        emit_project(module, folder)
+        sources = {name: (folder / name).read_text("utf-8") for name in ("calls.cpp", "operators.h")}
         runner = _build_runner(sources, toolkit)
         for index, array in enumerate(feeds.values()):
             np.save(folder / f"{index}.npy", for_the_runner(array))
@@ -51,15 +55,16 @@ def run_emitted(module: Module, variant: Variant, feeds: Mapping[str, Array], de
 
 
 def _build_runner(sources: dict[str, str], toolkit: Path) -> Path:
-    """Returns the runner's executable. Only calls.cpp differs between models, so the rest is compiled once."""
+    """Returns the runner's executable. Only `sources` differ between models, so the rest is compiled once."""
     includes = [f"-isystem{toolkit}/include", f"-isystem{toolkit}/include/aclnn"]
-    common_files = {name: text for name, text in sources.items() if name != "calls.cpp"}
+    common_files = {name: project_file(name) for name in RUNNER_SOURCES}
     common_files["toolkit"] = str(toolkit.resolve())  # a file that only puts the toolkit into the checksum
     units = [name for name in common_files if name.endswith(".cpp")]
     common = cached_build("common", common_files, lambda folder: run_compiler(folder, *includes, "-c", *units))
 
     def link(folder: Path) -> None:
-        linked = [f"-L{toolkit}/lib64", f"-Wl,-rpath,{toolkit}/lib64", *(f"-l{name}" for name in libraries(toolkit))]
+        linked = [f"-L{toolkit}/lib64", f"-Wl,-rpath,{toolkit}/lib64", "-Wl,--no-as-needed", "-ldl"]
+        linked += [f"-l{name}" for name in libraries(toolkit)]
         run_compiler(folder, *includes, f"-I{common}", "calls.cpp", *common.glob("*.o"), *linked, "-o", "runner")
 
-    return cached_build("model", {"calls.cpp": sources["calls.cpp"], "common": common.name}, link) / "runner"
+    return cached_build("model", {**sources, "common": common.name}, link) / "runner"

@@ -3,7 +3,7 @@
 A request is a line of JSON, `[function, arguments...]`, followed by the data of an upload. A reply is a line,
 `status handle size message`, followed by the data of a download.
 
-ONNX2CANN_HOST_SOC names the chip. ONNX2CANN_HOST_FAIL=function makes every call of it fail, and function:N the Nth.
+ONNX2CANN_HOST_SOC names the chip. faults.py reads the variables that inject faults.
 """
 
 import json
@@ -14,7 +14,9 @@ import sys
 from collections import Counter
 from typing import Any, BinaryIO, NamedTuple
 
-from onnx2cann.compiler.run.host.device import INNER_ERROR, INVALID_PARAMETER, Device, Failure
+from onnx2cann.compiler.run.host.device import Device
+from onnx2cann.compiler.run.host.faults import CRASH, Faults, is_listed
+from onnx2cann.compiler.run.host.status import INNER_ERROR, INVALID_PARAMETER, Failure
 from onnx2cann.lowering.ops.catalogue import all_apis
 from onnx2cann.lowering.target.chips import DEFAULT_CHIP, find_chip
 
@@ -30,15 +32,18 @@ class _Reply(NamedTuple):
     download: bytes = b""
 
 
-def serve(requests: BinaryIO, replies: BinaryIO, device: Device, failing: str) -> None:
-    """Answers requests until the connection ends. `failing` is the value of ONNX2CANN_HOST_FAIL."""
+def serve(requests: BinaryIO, replies: BinaryIO, device: Device) -> bool:
+    """Answers requests until the connection ends. Returns False if it ends in an injected crash."""
     seen: Counter[str] = Counter()
     for line in requests:
         function, *arguments = json.loads(line)
         upload = _read_upload(requests, function, arguments)
         seen[function] += 1
+        if is_listed(device.faults.crashing, function, seen[function]):
+            replies.write(f"{CRASH} 0 0 .\n".encode())
+            return False
         try:
-            if failing in (function, f"{function}:{seen[function]}"):
+            if is_listed(device.faults.failing, function, seen[function]):
                 if _releases_something(function):  # it does so even as it fails, or every such failure would be a leak
                     _answer(device, function, arguments, upload)
                 raise Failure(INNER_ERROR, f"injected failure of {function}")
@@ -47,6 +52,7 @@ def serve(requests: BinaryIO, replies: BinaryIO, device: Device, failing: str) -
         except Failure as failure:
             replies.write(f"{int(failure.status)} 0 0 {str(failure)[:_LONGEST_MESSAGE]}\n".encode())
         replies.flush()
+    return True
 
 
 def _read_upload(requests: BinaryIO, function: str, arguments: list[Any]) -> bytes:
@@ -80,6 +86,7 @@ def _answer(device: Device, function: str, arguments: list[Any], upload: bytes) 
 
 def _copy(device: Device, arguments: list[Any], upload: bytes) -> _Reply:
     is_upload, size, address, capacity = arguments
+    device.require_copies_allowed()
     if size > capacity:
         raise Failure(INVALID_PARAMETER, f"{size} bytes do not fit a destination of {capacity}")
     if is_upload:
@@ -91,10 +98,10 @@ def _copy(device: Device, arguments: list[Any], upload: bytes) -> _Reply:
 def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # end as quietly as the C++ does
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    device = Device(find_chip(os.environ.get("ONNX2CANN_HOST_SOC", DEFAULT_CHIP.name)))
+    device = Device(find_chip(os.environ.get("ONNX2CANN_HOST_SOC", DEFAULT_CHIP.name)), Faults.of(os.environ))
     with open(0, "rb", closefd=False) as requests, open(0, "wb", closefd=False) as replies:
-        serve(requests, replies, device, os.environ.get("ONNX2CANN_HOST_FAIL", ""))
-    if leaks := device.leaks():
+        has_ended_well = serve(requests, replies, device)
+    if has_ended_well and (leaks := device.leaks()):
         print("error: leaked", ", ".join(f"{count} {kind}" for kind, count in leaks.items()), file=sys.stderr)
         return 1
     return 0

@@ -5,10 +5,9 @@ from collections import defaultdict
 from importlib import resources
 from pathlib import Path
 
+from onnx2cann.compiler.emit.operators import first_phase_prototype
 from onnx2cann.compiler.run.host.build import cached_build, run_compiler
 from onnx2cann.errors import Error
-from onnx2cann.lowering.declare.op import Api
-from onnx2cann.lowering.declare.parameters import Parameter, Role
 from onnx2cann.lowering.ir.dtypes import ACL_TYPES
 from onnx2cann.lowering.ir.tensor import FORMATS
 from onnx2cann.lowering.ops.catalogue import all_apis
@@ -74,25 +73,16 @@ def _operator_files() -> dict[str, str]:
     for name, api in sorted(all_apis().items()):
         if api.on_host:
             continue
-        first = f'extern "C" aclnnStatus {name}GetWorkspaceSize({_parameters(api)})'
-        second = f'extern "C" aclnnStatus {name}({_LAUNCH_PARAMETERS})'
+        first = first_phase_prototype(api)
+        second = f"aclnnStatus {name}({_LAUNCH_PARAMETERS})"
         arguments = ", ".join(parameter.name for parameter in api.parameters)
-        files[f"include/{api.header}"] += f"{first};\n{second};\n"
+        files[f"include/{api.header}"] += f'extern "C" {first};\nextern "C" {second};\n'
         files["operators.cpp"] += (
+            f"namespace present {{\n"
             f"{first} {{ return wire::prepare(__func__, workspaceSize, executor, {arguments}); }}\n"
             f"{second} {{ return wire::ask(__func__, workspace, workspaceSize, executor, stream).status; }}\n"
+            f"}}\nMAY_BE_LACKING({name}GetWorkspaceSize, {name})\nMAY_BE_LACKING({name}, {name})\n"
         )
     files["include/aclnnop/aclnn_trans_convolution_weight.h"] += f"{_WEIGHT_SIZE};\n"
     files["operators.cpp"] += f"{_WEIGHT_SIZE} {{ {_WEIGHT_SIZE_BODY} }}\n"
     return dict(files)
-
-
-def _parameters(api: Api) -> str:
-    own = [_declaration(parameter) for parameter in api.parameters]
-    return ", ".join([*own, "uint64_t* workspaceSize", "aclOpExecutor** executor"])
-
-
-def _declaration(parameter: Parameter) -> str:
-    is_const = parameter.role is Role.READ and parameter.c_type.endswith("*")
-    qualifier = "const " if is_const else ""
-    return f"{qualifier}{parameter.c_type} {parameter.name}"

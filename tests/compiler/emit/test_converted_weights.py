@@ -39,9 +39,9 @@ def run(tmp_path_factory):
     for name, array in FEEDS.items():
         np.save(folder / f"{name}.npy", array)
 
-    def warnings(soc=SOC, fail=""):
+    def warnings(soc=SOC, fail="", lack=""):
         command = ["build/runner", "--input", "x.npy,count.npy", "--output", "out", "--outfmt=NPY", "--loop", "2"]
-        environment = {**host_environment(soc), "ONNX2CANN_HOST_FAIL": fail}
+        environment = {**host_environment(soc), "ONNX2CANN_HOST_FAIL": fail, "ONNX2CANN_HOST_LACK": lack}
         shutil.rmtree(folder / "out", ignore_errors=True)
         result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
@@ -61,6 +61,10 @@ def test_three_weights_take_three_conversions_for_all_shapes_and_runs(run):
 )
 def test_a_failed_conversion_costs_only_a_warning(run, fail):
     assert run(fail=fail).count("converted in every run") == 1
+
+
+def test_a_toolkit_without_the_function_costs_only_a_warning(run):
+    assert "lacks aclnnTransConvolutionWeight" in run(lack="aclnnTransConvolutionWeight")
 
 
 def test_another_chip_takes_the_plain_weights(run):

@@ -1,6 +1,5 @@
 """The emitted C++, built by its own CMakeLists.txt under AddressSanitizer and run on the host implementation."""
 
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -14,21 +13,11 @@ from onnx2cann.compiler.run.host.run import host_environment
 from onnx2cann.compiler.run.host.toolkit import host_toolkit
 from onnx2cann.models import BUILDERS
 from onnx2cann.models.scene import scene_for
-from tests.support import parse_model, random_array, random_feeds
+from tests.compiler.emit.projects import BUILDS_CPP, MODEL, X
+from tests.support import parse_model, random_feeds
 
-pytestmark = [
-    pytest.mark.skipif(not (shutil.which("c++") and shutil.which("cmake")), reason="needs a C++ compiler and CMake"),
-    pytest.mark.xdist_group("emit"),
-]
+pytestmark = BUILDS_CPP
 
-MODEL = parse_model(
-    """g (float[N,2,4,4] x) => (y, copy) <float half = {0.5}> {
-        [conv] c = Conv(x, w)  [act] r = Relu(c)  s = Add(r, half)  y = Concat<axis = 3>(s, c)  copy = Identity(x)
-    }""",
-    w=random_array((3, 2, 3, 3)),
-)
-MODEL.graph.node[2].name = 'a*/"\\\n#error 卷积 ??/'
-X = random_array((2, 2, 4, 4))
 C_CLIENT = """
 #include <stdio.h>
 #include "model.h"
@@ -57,35 +46,6 @@ int main(void) {
     return 0;
 }
 """
-
-
-@pytest.fixture(scope="module")
-def program():
-    return onnx2cann.compile(MODEL, dynamic_batch_size=[1, 2])
-
-
-@pytest.fixture(scope="module")
-def project(program, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("project")
-    emit_project(program._module, folder)
-    flags = ["-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_CXX_FLAGS=-Werror -fsanitize=address,undefined -fno-sanitize-recover"]
-    subprocess.run(["cmake", "-B", "build", f"-DASCEND_HOME_PATH={host_toolkit()}", *flags], cwd=folder, check=True)
-    subprocess.run(["cmake", "--build", "build"], cwd=folder, check=True)
-    return folder
-
-
-@pytest.fixture
-def runner(project, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    np.save("x.npy", X)
-
-    def run(*arguments, fail=""):
-        environment = {**host_environment("Ascend910B4"), "ONNX2CANN_HOST_FAIL": fail}
-        result = subprocess.run([project / "build/runner", *arguments], env=environment, capture_output=True, text=True)
-        assert "Sanitizer" not in result.stderr and "leaked" not in result.stderr
-        return result
-
-    return run
 
 
 def test_the_runner_picks_shapes_loops_and_names_files_as_ais_bench_does(runner, program):

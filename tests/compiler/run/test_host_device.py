@@ -4,7 +4,7 @@ import pytest
 
 from onnx2cann.compiler.run.host.device import Device, Failure
 from onnx2cann.lowering.ops.catalogue import all_apis
-from onnx2cann.lowering.target.chips import DEFAULT_CHIP
+from onnx2cann.lowering.target.chips import DEFAULT_CHIP, find_chip
 
 FLOAT, INT16, ND = 0, 6, 2
 
@@ -56,3 +56,47 @@ def test_an_executor_is_spent_by_a_launch_and_runs_only_at_a_synchronisation(dev
     )
     device.aclFinalize()
     assert "no current context" in status_of(device.aclrtFree, address)[1]
+
+
+@pytest.fixture
+def capturing(device):
+    """A stream in mid-capture, which has recorded a Relu of the eight numbers at an address."""
+    relu, stream, address = all_apis()["aclnnInplaceRelu"], device.aclrtCreateStream(), device.aclrtMalloc(32)
+    executor, _ = device.prepare(relu, [device.aclCreateTensor([8], FLOAT, [1], 0, ND, [8], address)])
+    device.aclmdlRICaptureBegin(stream, 1)
+    device.launch(relu, 0, 0, executor, stream)
+    return stream, address
+
+
+def test_a_capture_runs_only_when_it_is_replayed_and_holds_its_memory(device, capturing):
+    stream, address = capturing
+    instance, data = device.aclmdlRICaptureEnd(stream), device.memory(address, 32).view("f4")
+    data[:] = -1
+    device.aclrtSynchronizeStream(stream)
+    assert data.max() == -1
+    device.aclmdlRIExecuteAsync(instance, stream)
+    device.aclrtSynchronizeStream(stream)
+    assert data.min() == 0
+    assert "still uses" in status_of(device.aclrtFree, address)[1]
+    device.aclmdlRIDestroy(instance)
+    device.aclrtFree(address)
+
+
+@pytest.mark.parametrize("forbidden", ["wait", "copy"])
+def test_a_wait_or_a_copy_spoils_a_capture(device, capturing, forbidden):
+    stream, _ = capturing
+    if forbidden == "wait":
+        assert status_of(device.aclrtSynchronizeStream, stream)[0] == 107027
+    else:
+        assert status_of(device.require_copies_allowed)[0] == 107030
+    assert status_of(device.aclmdlRICaptureEnd, stream)[0] == 507903
+    device.aclrtSynchronizeStream(stream)
+
+
+def test_what_cannot_be_captured(device, capturing):
+    stream, _ = capturing
+    assert status_of(device.aclmdlRICaptureBegin, stream, 1)[0] == 107027
+    assert "null" in status_of(device.aclmdlRICaptureBegin, 0, 1)[1]  # the default stream
+    assert status_of(Device(find_chip("Ascend310B4")).aclmdlRICaptureBegin, stream, 1)[0] == 207000
+    device.aclrtCreateContext(0)
+    assert status_of(device.aclmdlRICaptureEnd, stream)[0] == 107003

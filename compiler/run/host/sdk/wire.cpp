@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cinttypes>
 #include <cmath>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
@@ -21,6 +22,7 @@ namespace {
 
 constexpr int kMostAxes = 8;
 constexpr aclError kInvalidParameter = 100000;
+constexpr int kCrash = -1;   // CRASH in faults.py
 constexpr int kBroken = 70;  // the exit status for a leak, or a lost connection
 
 // Plain data, so that it outlives the application's static destructors.
@@ -61,6 +63,11 @@ __attribute__((destructor)) void stop_server() {
 
 }  // namespace
 
+bool lacks(const char* function) {
+    const char* listed = std::getenv("ONNX2CANN_HOST_LACK");
+    return listed && ("," + std::string(listed) + ",").find("," + std::string(function) + ",") != std::string::npos;
+}
+
 std::string json(double number) {
     if (std::isnan(number)) return "NaN";
     if (std::isinf(number)) return number > 0 ? "Infinity" : "-Infinity";
@@ -94,6 +101,10 @@ Reply exchange(const std::string& request, const void* sent, void* received, siz
         std::sscanf(line, "%d %" SCNu64 " %" SCNu64 " %n", &reply.status, &reply.handle, &reply.size, &message) != 3) {
         die("stopped");
     }
+    if (reply.status == kCrash) {
+        std::signal(SIGSEGV, SIG_DFL);  // or a sanitizer would take it for a fault of the application
+        std::raise(SIGSEGV);
+    }
     if (reply.status != 0) std::sscanf(line + message, "%[^\n]", recent_error);
     if (reply.status == 0 && received && std::fread(received, 1, bytes, replies) != bytes) die("stopped");
     return reply;
@@ -119,6 +130,7 @@ const char* aclrtGetSocName() { return std::getenv("ONNX2CANN_HOST_SOC"); }
 aclError aclrtCreateContext(aclrtContext* context, int32_t device) { return ask(__func__, device).into(context); }
 aclError aclrtDestroyContext(aclrtContext context) { return ask(__func__, context).status; }
 aclError aclrtSetCurrentContext(aclrtContext context) { return ask(__func__, context).status; }
+aclError aclrtGetCurrentContext(aclrtContext* context) { return ask(__func__).into(context); }
 aclError aclrtCreateStream(aclrtStream* stream) { return ask(__func__).into(stream); }
 aclError aclrtSynchronizeStream(aclrtStream stream) { return ask(__func__, stream).status; }
 aclError aclrtDestroyStream(aclrtStream stream) { return ask(__func__, stream).status; }
@@ -131,6 +143,29 @@ aclError aclrtMemcpy(void* to, size_t capacity, const void* from, size_t bytes, 
     if (upload) return exchange(request(__func__, upload, bytes, to, capacity), from, nullptr, bytes).status;
     return exchange(request(__func__, upload, bytes, from, capacity), nullptr, to, bytes).status;
 }
+
+// Older toolkits lack these.
+namespace present {
+
+aclError aclmdlRICaptureBegin(aclrtStream stream, aclmdlRICaptureMode mode) {
+    return ask(__func__, stream, mode).status;
+}
+aclError aclmdlRICaptureEnd(aclrtStream stream, aclmdlRI* instance) { return ask(__func__, stream).into(instance); }
+aclError aclmdlRIExecuteAsync(aclmdlRI instance, aclrtStream stream) { return ask(__func__, instance, stream).status; }
+aclError aclmdlRIDestroy(aclmdlRI instance) { return ask(__func__, instance).status; }
+
+aclError aclsysGetCANNVersion(aclCANNPackageName, aclCANNPackageVersion* version) {
+    *version = {"host", {}};
+    return 0;
+}
+
+}  // namespace present
+
+MAY_BE_LACKING(aclmdlRICaptureBegin, aclmdlRICaptureBegin)
+MAY_BE_LACKING(aclmdlRICaptureEnd, aclmdlRICaptureEnd)
+MAY_BE_LACKING(aclmdlRIExecuteAsync, aclmdlRIExecuteAsync)
+MAY_BE_LACKING(aclmdlRIDestroy, aclmdlRIDestroy)
+MAY_BE_LACKING(aclsysGetCANNVersion, aclsysGetCANNVersion)
 
 aclTensor* aclCreateTensor(const int64_t* shape, uint64_t rank, aclDataType type, const int64_t* strides,
                            int64_t offset, aclFormat format, const int64_t* storage, uint64_t storage_rank,

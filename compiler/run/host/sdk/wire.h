@@ -83,4 +83,14 @@ aclnnStatus prepare(const char* function, uint64_t* bytes, aclOpExecutor** execu
     return reply.into(executor);
 }
 
+// Whether ONNX2CANN_HOST_LACK lists the function.
+bool lacks(const char* function);
+
 }  // namespace wire
+
+// Exports present::name as an indirect function, for which dlsym gives null if `listed_as` is to be lacking.
+#define MAY_BE_LACKING(name, listed_as)                                                                            \
+    extern "C" {                                                                                                   \
+    static decltype(&present::name) resolve_##name() { return wire::lacks(#listed_as) ? nullptr : present::name; } \
+    decltype(present::name) name __attribute__((ifunc("resolve_" #name)));                                         \
+    }
