@@ -10,8 +10,9 @@ import pytest
 import onnx2cann
 from onnx2cann.compiler.view.diagram import diagram
 from onnx2cann.compiler.view.layout import lay_out
+from onnx2cann.compiler.view.text import summary
 from onnx2cann.models import BUILDERS, segnet, unet
-from tests.support import parse_model
+from tests.support import parse_model, random_array
 
 MARKUP = '/down0/</script><b id="x">&"\\'
 
@@ -159,3 +160,10 @@ def test_a_narrow_window_leaves_the_graph_its_width(cli, open_page):
     cli("inspect", "m.onnx", "-o", "p.html")
     page = open_page("p.html", viewport={"width": 700, "height": 900})
     assert page.locator("#graph").bounding_box()["width"] == 700
+
+
+def test_launches_count_the_kernels_that_a_call_hides():
+    model = parse_model("g (float[1,4,6,6] x) => (y) { c = Conv(x, w)  y = Relu(c) }", w=random_array((4, 4, 3, 3)))
+    program = onnx2cann.compile(model, "Ascend910B4")
+    assert program.describe()["estimate"]["launches"] == 5  # three TransData, Conv2D and Relu
+    assert "estimated 5 kernel launches in a run" in summary(program._module)
