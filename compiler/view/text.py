@@ -121,11 +121,9 @@ def listing(module: Module, level: str = "aclnn", node: str = "") -> Iterator[st
 
 def chain_text(steps: Sequence[Step]) -> str:
     """Names the L0 steps of a call that has no kernel of its own. Returns "" for any other call."""
-    is_only_chain = len(steps) > 2 and all(step.compute for step in steps)
-    if not is_only_chain:
-        return ""
     without_repeats = [name for name, _ in groupby(step.name for step in steps)]
-    return " -> ".join(without_repeats)
+    is_only_chain = len(without_repeats) > 2 and all(step.compute for step in steps)
+    return " -> ".join(without_repeats) if is_only_chain else ""
 
 
 def step_cost_text(cost: StepCost) -> str:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from onnx2cann.lowering.declare.ai_core import casts_on_ai_core
 from onnx2cann.lowering.declare.checks import Checks
-from onnx2cann.lowering.declare.l0 import Chain
+from onnx2cann.lowering.declare.l0 import Chain, unit_if
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import c_name, result
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, FLOATS, I8, I32, I64, INTEGERS, DType
@@ -48,7 +49,8 @@ class Cast(Op):
         return TensorType(self.dtype, self.x.shape)
 
     def expand(self, l0: Chain) -> None:
-        l0.view_copy(l0.cast(l0.contiguous(self.x), self.dtype), self.out)
+        unit = unit_if(casts_on_ai_core(l0.chip, self.x.dtype, self.dtype))
+        l0.view_copy(l0.vector("Cast", l0.contiguous(self.x), out=self.out.type, unit=unit), self.out)
 
     def simulate(self, x: Array) -> Array:
         if self.x.dtype in FLOATS and self.dtype in INTEGERS:
