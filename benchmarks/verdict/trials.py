@@ -54,8 +54,8 @@ class Trial(NamedTuple):
 def trials(subject: Subject) -> Iterator[Trial]:
     """The damaged outputs are judged as a board's would be, with no flag that names the task."""
     with tempfile.TemporaryDirectory() as board:
-        options = Options(input_shapes=subject.input_shapes)
-        runner = Runner(load_model(subject.model), Settings(options, subject.preprocessing, against=Path(board)))
+        options = Options(input_shapes=subject.input_shapes, preprocessing=subject.preprocessing)
+        runner = Runner(load_model(subject.model), Settings(options, against=Path(board)))
     feeds = [runner.read(Entry("", "", sources)).feeds for sources in subject.samples]
     want = [runner.oracle_outputs(inputs) for inputs in feeds]
     runs = [Run(inputs, outputs, outputs) for inputs, outputs in zip(feeds, want)]
