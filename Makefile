@@ -12,9 +12,15 @@ demo: .venv-demo/installed
 test: .venv-test/installed-$(EXTRAS)
 	OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 .venv-test/bin/pytest -q -n auto --dist loadgroup
 
-bench: .venv-demo/installed
-	.venv-demo/bin/python benchmarks/speed.py $(MODELS)
-	.venv-demo/bin/python benchmarks/scaling.py
+# Your own models come first. With the reference material beside the checkout, its models are the default.
+MODELS ?= $(wildcard ../shared/corpus/yolov8n_640.onnx ../shared/corpus/*.onnx ../shared/trained/*.onnx)
+
+bench: .venv-test/installed-test,torch .venv-test/exports
+	.venv-test/bin/python benchmarks/speed.py $(MODELS) .venv-test/exports/*.onnx
+	.venv-test/bin/python benchmarks/scaling.py
+
+.venv-test/exports: benchmarks/exports.py | .venv-test/installed-test,torch
+	.venv-test/bin/python benchmarks/exports.py $@
 
 .venv-demo/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv-demo

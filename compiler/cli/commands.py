@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,7 @@ Level = StrEnum("Level", ["aclnn", "l0"])
 Format = StrEnum("Format", ["text", "json", "dot", "svg", "html", "onnx"])
 Summary = StrEnum("Summary", ["text", "json"])
 Target = StrEnum("Target", ["aclnn", "atc"])
+Layers = StrEnum("Layers", ["auto", "always", "never"])
 Device = StrEnum("Device", ["sim", "host", "npu"])
 
 
@@ -35,7 +37,10 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"onnx2cann {onnx2cann.__version__}")
+        from onnx2cann.compiler.run.native.library import chosen_kernels
+
+        kernels = chosen_kernels()
+        print(f"onnx2cann {onnx2cann.__version__} ({kernels.name if kernels else 'numpy'} kernels)")
         raise typer.Exit
 
 
@@ -187,15 +192,25 @@ def compare(
     csv_file: Annotated[Path | None, Option("--csv", metavar="FILE", help="Write the layers as CSV.")] = None,
     save_boxes: Annotated[Path | None, Option(metavar="FILE", help="Write the boxes as COCO results.")] = None,
     page: Annotated[Path | None, Option("--report", metavar="FILE.html", help="Write an offline page.")] = None,
+    layers: Annotated[
+        Layers, Option(help="Compare layer by layer; auto spares a very large model that passes.")
+    ] = Layers.auto,
 ) -> None:
     """Judge the compiled model against onnxruntime."""
     from onnx2cann.compiler.cli.comparing import compare_files, make_runner
-    from onnx2cann.compiler.cli.verdict import show_report
+    from onnx2cann.compiler.cli.verdict import show_progress, show_report
     from onnx2cann.compiler.compare.report import Report, write_coco_results
     from onnx2cann.compiler.files import write_text
 
     comparison = compare_files(make_runner(model, flags, judging, against, bool(save_boxes)), judging)
-    report = Report(comparison, require_conclusive=require_conclusive, with_msprobe=bool(json_file or csv_file or page))
+    has_files = bool(json_file or csv_file or page)
+    report = Report(
+        comparison,
+        require_conclusive=require_conclusive,
+        with_msprobe=has_files,
+        layers=Layers.always if csv_file and layers is Layers.auto else layers,
+        progress=partial(show_progress, counted="layers"),
+    )
     if json_file:
         write_text(_safe_output(model, json_file), json.dumps(report.to_dict(), indent=1))
     if save_boxes:

@@ -1,6 +1,7 @@
 """A comparison's report, for the terminal: the verdict first, then the little that matters."""
 
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,18 +9,23 @@ from onnx2cann.compiler.cli.tables import print_table
 from onnx2cann.errors import printable
 
 _ROWS = 5
+_QUIET_SECONDS, _TERMINAL_SECONDS, _LOG_SECONDS = 1, 0.2, 5
 
 Row = dict[str, Any]
 
 
 def show_progress(results: Iterable[Any], total: int | None, counted: str = "samples") -> Iterable[Any]:
-    count = total or 1
+    """Says nothing of quick work. A terminal gets one line that changes, and a log a line now and then."""
+    on_terminal, line = sys.stderr.isatty(), ""
+    due = time.monotonic() + _QUIET_SECONDS
     for done, result in enumerate(results, start=1):
-        is_next_tenth = done * 10 // count > (done - 1) * 10 // count
-        if count > 1 and (sys.stderr.isatty() or is_next_tenth):
-            end = "\r" if sys.stderr.isatty() and done < count else "\n"
-            print(f"done with {done} of {count} {counted}", end=end, file=sys.stderr, flush=True)
+        if time.monotonic() >= due:
+            line = f"done with {done}{f' of {total}' if total else ''} {counted}"
+            print(line, end="\r" if on_terminal else "\n", file=sys.stderr, flush=True)
+            due = time.monotonic() + (_TERMINAL_SECONDS if on_terminal else _LOG_SECONDS)
         yield result
+    if line and on_terminal:
+        print(" " * len(line), end="\r", file=sys.stderr)
 
 
 def show_report(report: dict[str, Any]) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from onnx2cann.compiler.arguments import as_numbers, as_path
 from onnx2cann.compiler.compare.cases import list_cases
 from onnx2cann.compiler.compare.comparison import run_comparison
+from onnx2cann.compiler.compare.explain.explanation import LAYER_CHOICES
 from onnx2cann.compiler.compare.report import Report, write_coco_results
 from onnx2cann.compiler.compare.run.runner import Runner, runner_for_program
 from onnx2cann.compiler.compare.settings import Settings
@@ -42,6 +43,7 @@ def compare(
     max_drop: float | None = None,
     save_boxes: PathLike | None = None,
     require_conclusive: bool = False,
+    layers: str = "auto",
     executor: Executor | None = None,
     letterbox: bool = False,
     scale: float | None = None,
@@ -58,9 +60,11 @@ def compare(
     classes, text or pictures. Boxes count above `conf`, after NMS at `iou`, and each class of a mask needs `min_dice`.
     `labels` adds both sides' mAP, mIoU, Dice or top-1, of which at most `max_drop` may be lost.
     With `require_conclusive`, an inconclusive report has not `passed`. `executor` spreads the samples over threads,
-    processes or a cluster that sees the same files.
+    processes or a cluster that sees the same files. `layers="never"` skips the comparison layer by layer.
     `preset`, `window`, `spacing`, `tile` and `overlap` are as the flags of those names.
     """
+    if layers not in LAYER_CHOICES:
+        refuse("layers", layers, "auto, always or never")
     pictures = {"letterbox": letterbox, "scale": scale, "mean": mean, "std": std, "bgr": bgr}
     judging = {"task": task, "against": against, "reference": reference, "decoder": decoder, "labels": labels}
     limits = {"conf": conf, "iou": iou, "min_dice": min_dice, "tolerance": tolerance, "max_drop": max_drop}
@@ -77,7 +81,7 @@ def compare(
     comparison = run_comparison(runner, list_cases(runner, inputs), executor)
     if save_boxes is not None:
         write_coco_results(comparison, as_path("save_boxes", save_boxes))
-    return Report(comparison, require_conclusive=require_conclusive)
+    return Report(comparison, require_conclusive=require_conclusive, layers=layers)
 
 
 def tune(

@@ -13,7 +13,7 @@ from onnx2cann.compiler.compare.run.oracle import OracleLacksOperator
 from onnx2cann.compiler.compare.run.runner import Runner
 from onnx2cann.compiler.compare.score.labelled import Grader, Labelled, conclude_labelled
 from onnx2cann.compiler.compare.score.outcome import Outcome, Unjudged, decode_sides
-from onnx2cann.compiler.compare.score.scorer import Case, Scorer, try_run
+from onnx2cann.compiler.compare.score.scorer import Case, Scorer, make_ready, try_run
 from onnx2cann.compiler.compare.score.spread import Result, scored
 from onnx2cann.compiler.compare.score.standard import Standard, standard_for
 from onnx2cann.compiler.compare.score.verdict import Verdict, judge_sample, judge_samples
@@ -96,7 +96,7 @@ def _until_the_first_outcome(
     """The first sample that can be run tells how the outputs are to be read."""
     failures: list[tuple[Case, Unjudged]] = []
     for case in remaining:
-        result = try_run(runner, case.entry)
+        result = try_run(runner, make_ready(runner, case.entry))
         if isinstance(result, Unjudged):
             failures.append((case, result))
             continue

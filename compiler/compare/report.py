@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from onnx2cann.compiler.arguments import as_path
-from onnx2cann.compiler.compare.comparison import Comparison, JudgedSample
-from onnx2cann.compiler.compare.explain.explanation import Explanation, explain
+from onnx2cann.compiler.compare.comparison import Comparison, JudgedSample, Progress, silently
+from onnx2cann.compiler.compare.explain.explanation import explain
 from onnx2cann.compiler.compare.page import render_page
 from onnx2cann.compiler.compare.run.oracle import ORACLE_VERSION
 from onnx2cann.compiler.files import write_text, writing
@@ -32,11 +32,12 @@ class Report:
         *,
         require_conclusive: bool = False,
         with_msprobe: bool = True,
-        layers: str = "auto",
+        layers: str = "always",
+        progress: Progress = silently,
     ) -> None:
         """msprobe's metrics take as long as all the rest, and the terminal does not show them."""
         self._comparison, self._require_conclusive = comparison, require_conclusive
-        self._explanation = Explanation() if layers == "never" else explain(comparison, with_msprobe)
+        self._explanation = explain(comparison, with_msprobe, layers, progress)
 
     @property
     def status(self) -> str:

@@ -19,7 +19,7 @@ from onnx2cann.compiler.compare.decode import choose_decoding
 from onnx2cann.compiler.compare.report import Report
 from onnx2cann.compiler.compare.run.runner import Runner
 from onnx2cann.compiler.compare.score.outcome import Unjudged
-from onnx2cann.compiler.compare.score.scorer import try_run
+from onnx2cann.compiler.compare.score.scorer import make_ready, try_run
 from onnx2cann.compiler.compare.settings import Settings
 from onnx2cann.compiler.data.sets import Inputs
 from onnx2cann.compiler.files import require_writable, writing
@@ -136,7 +136,9 @@ def _require_labels_that_fit(runner: Runner, samples: Samples) -> None:
     if runner.settings.labels is None:
         return
     cases = list_cases(runner, [entry.sources for entry in samples.judging])
-    readable = (case for case in cases.items if not isinstance(try_run(runner, case.entry), Unjudged))
+    readable = (
+        case for case in cases.items if not isinstance(try_run(runner, make_ready(runner, case.entry)), Unjudged)
+    )
     run_comparison(runner, replace(cases, items=list(islice(readable, 1)) or cases.items))
 
 

@@ -18,9 +18,9 @@ def unmerged(routine: Routine) -> tuple[Routine, set[Call]]:
     for call in routine.calls:
         if parts := list(_parts(call)):
             merged_results.add(call.op.outputs[0].buffer)
-        elif isinstance(call.op, Copy) and call.op.inputs[0].buffer in merged_results:
-            if all(x.is_contiguous for x in (*call.op.inputs, *call.op.outputs)):
-                copies.add(call)
+        copies_a_part = isinstance(call.op, Copy) and call.op.inputs[0].buffer in merged_results
+        if copies_a_part and all(x.is_contiguous for x in (*call.op.inputs, *call.op.outputs)):
+            copies.add(call)
         calls += parts or [call]
     return Routine(routine.inputs, routine.outputs, calls), copies
 

@@ -110,10 +110,11 @@ class _WithScalar(Unary):
     rounds_scalar_to: ClassVar[Sequence[DType]] = HALVES
 
     def execute(self, chip: Chip, arrays: Sequence[Any]) -> Any:
-        op = self
-        if self.x.dtype in self.rounds_scalar_to and chip.family in BEFORE_950:
-            op = self.replace(other=_rounded(self.other, self.x.dtype))
-        return Unary.execute(op, chip, arrays)
+        return Unary.execute(self.replace(other=self.scalar_on(chip)), chip, arrays)
+
+    def scalar_on(self, chip: Chip) -> Scalar:
+        is_rounded = self.x.dtype in self.rounds_scalar_to and chip.family in BEFORE_950
+        return _rounded(self.other, self.x.dtype) if is_rounded else self.other
 
 
 @elementwise("ops-math/math/add", unlisted=F310B, in_place_unlisted=BOTH_310)

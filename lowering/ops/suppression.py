@@ -1,5 +1,8 @@
 """Non-maximum suppression on the host, for all that the vendor's operator does not take."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from onnx2cann.lowering.declare.checks import Checks
@@ -9,7 +12,9 @@ from onnx2cann.lowering.ir.dtypes import F32, I64
 from onnx2cann.lowering.ir.sizes import Size, minimum, static
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
 from onnx2cann.lowering.ops.host import HostOp, host
-from onnx2cann.lowering.reference.suppression import best_first, shared_areas
+from onnx2cann.lowering.reference.suppression import best_first
+
+_BLOCK = 128  # boxes
 
 
 @host()
@@ -49,17 +54,36 @@ class NonMaxSuppression(HostOp, Measuring):
             lows, highs = np.minimum(corners, opposite_corners), np.maximum(corners, opposite_corners)
             sides = highs - lows
         areas = sides.prod(-1)
-        rows = []
+        rows: list[tuple[int, int, int]] = []
         for image, class_index in np.ndindex(scores.shape[:2]):
-            area = areas[image]
-            remaining = best_first(scores[image, class_index], score_threshold)
-            for _ in range(static(self.most_per_class)):
-                if not remaining.size:
-                    break
-                best, remaining = remaining[0], remaining[1:]
-                rows.append((image, class_index, best))
-                shared = shared_areas(lows[image], highs[image], best, remaining)
-                ious = shared / (area[remaining] + area[best] - shared)
-                suppressed = (shared > 0) & (ious > iou_threshold)
-                remaining = remaining[~suppressed]
+            candidates = best_first(scores[image, class_index], score_threshold)
+            overlap = partial(_overlap, lows[image], highs[image], areas[image], iou_threshold)
+            rows += ((image, class_index, box) for box in _survivors(candidates, overlap, static(self.most_per_class)))
         return np.array(rows, I64).reshape(-1, 3)
+
+
+def _overlap(lows: Array, highs: Array, areas: Array, threshold: Array, first: Array, second: Array) -> Array:
+    """Returns whether each of the first boxes overlaps each of the second by more than the threshold."""
+    height, width = (
+        np.minimum.outer(highs[first, axis], highs[second, axis])
+        - np.maximum.outer(lows[first, axis], lows[second, axis])
+        for axis in (0, 1)
+    )
+    shared = np.maximum(height, 0) * np.maximum(width, 0)
+    return np.asarray((shared > 0) & (shared / (np.add.outer(areas[first], areas[second]) - shared) > threshold))
+
+
+def _survivors(candidates: Array, overlap: Callable[[Array, Array], Array], most: int) -> list[int]:
+    """Keeps each candidate that no better one has suppressed. A block at a time is held against those."""
+    kept: list[int] = []
+    for start in range(0, len(candidates), _BLOCK):
+        if len(kept) >= most:
+            break
+        block = candidates[start : start + _BLOCK]
+        block = block[~overlap(np.array(kept, np.intp), block).any(0)]
+        suppressed = np.zeros(len(block), bool)
+        for place, row in enumerate(overlap(block, block)):
+            if not suppressed[place]:
+                kept.append(int(block[place]))
+                suppressed |= row
+    return kept[:most]

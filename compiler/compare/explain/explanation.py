@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from onnx2cann.compiler.compare.comparison import Comparison
-from onnx2cann.compiler.compare.explain.layers import Layer, compare_layers, first_to_go_wrong
+from onnx2cann.compiler.compare.comparison import Comparison, Progress, silently
+from onnx2cann.compiler.compare.explain.layers import Layer, compare_layers, first_to_go_wrong, layer_bytes
 from onnx2cann.compiler.compare.explain.om_layers import compare_om_layers, is_first_layer
 from onnx2cann.compiler.compare.explain.preprocessing import (
     FROM_THE_FIRST_LAYER,
@@ -17,6 +17,8 @@ from onnx2cann.compiler.compare.run.runner import Run, Runner
 from onnx2cann.compiler.compare.score.distance import overall_error
 from onnx2cann.compiler.tasks.words import counted, listed
 
+LAYER_CHOICES = ("auto", "always", "never")
+_MOST_BYTES_UNASKED = 2**33
 _FAR_SMALLER = 4  # how many times borrowed indices must shrink an error, to explain it
 
 
@@ -28,7 +30,19 @@ class Explanation:
     notes: list[str] = field(default_factory=list)
 
 
-def explain(comparison: Comparison, with_msprobe: bool) -> Explanation:
+def explain(
+    comparison: Comparison, with_msprobe: bool, layers_wanted: str = "always", progress: Progress = silently
+) -> Explanation:
+    """With "auto", a large model that does not fail is spared its layers."""
+    is_large = layer_bytes(comparison.runner) > _MOST_BYTES_UNASKED
+    is_spared = layers_wanted == "auto" and is_large and not comparison.verdict.faults
+    if layers_wanted == "never" or is_spared:
+        return Explanation(
+            notes=[
+                *_aipp_notes(comparison.runner),
+                *(["the layers of so large a model are compared only with --layers always"] if is_spared else []),
+            ]
+        )
     if comparison.worst_entries and (board := comparison.runner.board) and board.om_steps:
         return _explain_om_dump(comparison, with_msprobe)
     if not comparison.worst_first:
@@ -36,9 +50,9 @@ def explain(comparison: Comparison, with_msprobe: bool) -> Explanation:
     runner, rounding, worst = comparison.runner, comparison.standard.rounding, comparison.worst_first[0]
     whole = runner.read(comparison.worst_entries[0])
     sample = from_its_frames(runner, whole.window(worst.outcome.worst_window))
-    layers = compare_layers(runner, sample, rounding, with_msprobe)
+    layers = compare_layers(runner, sample, rounding, with_msprobe, progress)
     saturating, notes = _saturation(runner, layers)
-    aipp_notes = [f"suspect the AIPP file: {cause}" for cause in runner.aipp_differences]
+    aipp_notes = _aipp_notes(runner)
     notes += aipp_notes
     if not comparison.verdict.faults:
         return Explanation(layers, None, saturating, notes)
@@ -84,6 +98,10 @@ def _explain_om_dump(comparison: Comparison, with_msprobe: bool) -> Explanation:
         notes.append(FROM_THE_FIRST_LAYER)
     culprit = first_to_go_wrong(runner.model, layers, list(runner.reference.outputs), rounding)
     return Explanation(layers, culprit, saturating, notes)
+
+
+def _aipp_notes(runner: Runner) -> list[str]:
+    return [f"suspect the AIPP file: {cause}" for cause in runner.aipp_differences]
 
 
 def _saturation(runner: Runner, layers: list[Layer]) -> tuple[list[str], list[str]]:

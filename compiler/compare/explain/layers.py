@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from onnx2cann.compiler.compare.comparison import Progress, silently
 from onnx2cann.compiler.compare.explain.metrics import layer_error, msprobe_metrics
 from onnx2cann.compiler.compare.run.board import Board
 from onnx2cann.compiler.compare.run.reference import Reference
 from onnx2cann.compiler.compare.run.runner import Arrays, Runner
+from onnx2cann.compiler.compare.run.stages import Stages
 from onnx2cann.compiler.compare.run.tie_breaks import TieBreak, tensors_of
 from onnx2cann.compiler.compare.score.distance import relative_error
 from onnx2cann.compiler.data.sample import Sample
@@ -19,7 +21,7 @@ from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.parse import names_behind
 
 Layer = dict[str, Any]
-ORACLE_BYTES = 2**28  # the oracle's tensors are fetched this many at a time, at the price of running it again
+ORACLE_BYTES = 2**27  # the oracle's tensors are fetched this many at a time
 
 
 class _Expected(NamedTuple):
@@ -30,7 +32,9 @@ class _Expected(NamedTuple):
     arrays: dict[str, Array]
 
 
-def compare_layers(runner: Runner, sample: Sample, margin: float, with_msprobe: bool) -> list[Layer]:
+def compare_layers(
+    runner: Runner, sample: Sample, margin: float, with_msprobe: bool, progress: Progress = silently
+) -> list[Layer]:
     """Two machines run side by side. One runs unaided; in the other, each result is replaced by the oracle's.
 
     With a board's dump, the unaided machine takes the board's results, and a layer's own error is that between
@@ -47,7 +51,7 @@ def compare_layers(runner: Runner, sample: Sample, margin: float, with_msprobe: 
     aided_calls = aided.outer_calls()
     stream = _expectations(runner.reference, variant.routine.calls, sample.feeds, tie_breaks)
     layers = []
-    for position, call in unaided.outer_calls():
+    for position, call in progress(unaided.outer_calls(), len(variant.routine.calls)):
         expected = next(item for item in stream if item.position == position)
         unaided.execute(call)
         if board:
@@ -94,16 +98,22 @@ def _expectations(
 ) -> Iterator[_Expected]:
     completed = [{name: y for name, y in call.values.items() if name in reference.tensor_names} for call in calls]
     arrays: dict[str, Array] = {}
-    start = size = 0
+    stages, start, size = Stages(reference, feeds), 0, 0
     for end in range(1, len(calls) + 1):
         size += sum(y.type.largest_size * 4 for y in completed[end - 1].values())
         if size >= ORACLE_BYTES or end == len(calls):
             names = tensors_of(tie_breaks[call] for call in calls[start:end] if call in tie_breaks)
             names += [name for tensors in completed[start:end] for name in tensors]
             arrays.clear()  # before the next are computed
-            arrays.update(reference.tensors(list(dict.fromkeys(names)), feeds))
+            arrays.update(stages.tensors(list(dict.fromkeys(names))))
             yield from (_Expected(position, completed[position], arrays) for position in range(start, end))
             start, size = end, 0
+
+
+def layer_bytes(runner: Runner) -> int:
+    """Returns how much a comparison of the layers goes through."""
+    calls = runner.module.routine.calls if runner.module else []
+    return sum(y.type.largest_size * 4 for call in calls for y in call.values.values())
 
 
 def first_to_go_wrong(

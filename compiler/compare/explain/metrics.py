@@ -17,15 +17,16 @@ _EPS32, _EPS64 = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps
 def layer_error(got: Array, want: Array) -> dict[str, float]:
     """Returns the relative error, and how many elements the type could not hold."""
     counts = {"overflow": 0, "underflow": 0, "nan": 0}
-    if got.dtype in FLOATS:
+    wide = widened(got)
+    error = relative_error(wide, want)
+    if got.dtype == F16 or (got.dtype in FLOATS and not math.isfinite(error)):
         limit = F16_MAX if got.dtype == F16 else math.inf  # a saturating chip leaves the largest number
-        size = abs(wide := widened(got))
+        size = abs(wide)
         if not size.max() < limit:
             counts.update(overflow=int(((size >= limit) & (wide != want)).sum()), nan=int(np.isnan(wide).sum()))
         if got.dtype == F16:
             counts["underflow"] = int(((size == 0) & (want != 0) & (abs(want) < _F16_TINY)).sum())
-        got = wide
-    return {"error": relative_error(got, want), **counts}
+    return {"error": error, **counts}
 
 
 @np.errstate(all="ignore")

@@ -11,6 +11,7 @@ import onnxruntime
 
 from onnx2cann.compiler.compare.run.repairs import repairs
 from onnx2cann.compiler.compare.run.unsigned_weights import with_unsigned_weights
+from onnx2cann.compiler.run.native.library import thread_count
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
 from onnx2cann.passes.read.interface import declared_inputs
@@ -42,6 +43,7 @@ class Oracle:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _ONLY_FATAL
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = thread_count()  # so that the processes of --jobs share the cores
         options.enable_cpu_mem_arena = False  # it would keep the largest run's memory
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the simulator runs next
         if model.path:

@@ -105,11 +105,15 @@ class Runner:
             sample = Sample(NO_INPUT_STEM, NO_INPUT_STEM, {name: np.zeros_like(x) for name, x in sample.feeds.items()})
         return with_frames_decoded(sample, self.pixel_inputs)
 
-    def run(self, whole: Sample, corner: Corner | None = None) -> Run:
+    def wanted(self, sample: Sample) -> Arrays:
+        """Returns the oracle's outputs for what is fed at once. Another thread may ask for them ahead of the run."""
+        arrays = cached(self.settings.oracle_cache, sample.stem, lambda: [*self.oracle_outputs(sample.feeds).values()])
+        return dict(zip(self.reference.outputs, arrays))
+
+    def run(self, whole: Sample, corner: Corner | None = None, want: Arrays | None = None) -> Run:
         """Of a sample that is too large, this runs one window: by default the central one."""
         sample = whole.window(corner)
-        arrays = cached(self.settings.oracle_cache, sample.stem, lambda: [*self.oracle_outputs(sample.feeds).values()])
-        want = dict(zip(self.reference.outputs, arrays))
+        want = want or self.wanted(sample)
         if not self._tails:
             cut = {theirs: want[ours] for ours, theirs in self.reference.outputs.items()}
             self._tails.append(tail_after(self.reference.model, cut))

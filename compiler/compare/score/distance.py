@@ -9,6 +9,7 @@ from onnx2cann.lowering.ir.dtypes import F32
 from onnx2cann.lowering.ir.tensor import Array
 
 _CHUNK = 1 << 13  # elements; keeps the float64 temporaries in cache, and memory bounded
+_QUICK_CHUNK = 1 << 16
 _LEAST_MAP = 64  # places
 _LARGEST_SCORE, _FAINTEST_SCORE = 10, 1e-3  # a probability below that is noise
 
@@ -41,7 +42,9 @@ def relative_error(got: Array, want: Array) -> float:
 
     if got.dtype == want.dtype == F32:  # the quick way, which holds unless a square leaves float32's range
         flat = got.reshape(-1), want.reshape(-1)
-        error, norm = squares([x[start : start + _CHUNK] for x in flat] for start in range(0, got.size, _CHUNK))
+        error, norm = squares(
+            [x[start : start + _QUICK_CHUNK] for x in flat] for start in range(0, got.size, _QUICK_CHUNK)
+        )
         if 1e-10 < norm < 1e30 and error < 1e30:
             return norm_ratio(error, norm)
     return norm_ratio(*squares(chunks(got, want)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from onnx2cann.compiler.compare.decode import Decoding
 from onnx2cann.compiler.compare.run.board import MissingOutputs
-from onnx2cann.compiler.compare.run.runner import Run, Runner
+from onnx2cann.compiler.compare.run.runner import Arrays, Run, Runner
 from onnx2cann.compiler.compare.score.distance import channel_error
 from onnx2cann.compiler.compare.score.labelled import Grader
 from onnx2cann.compiler.compare.score.outcome import Outcome, Sides, Unjudged, decode_sides, measure
@@ -28,13 +28,23 @@ class Case(NamedTuple):
     truth: Truth | None = None
 
 
-def try_run(runner: Runner, entry: Entry | None) -> tuple[Sample, Run] | Unjudged:
+Ready = tuple[Sample, Arrays] | Unjudged  # a sample, with the oracle's outputs
+
+
+def make_ready(runner: Runner, entry: Entry | None) -> Ready:
     try:
         sample = runner.read(entry)
     except Error as error:
         return Unjudged(error.cause, error.help, is_fault=False, details=error.details)
+    return sample, runner.wanted(sample.window())
+
+
+def try_run(runner: Runner, ready: Ready) -> tuple[Sample, Run] | Unjudged:
+    if isinstance(ready, Unjudged):
+        return ready
+    sample, want = ready
     try:
-        return sample, runner.run(sample)
+        return sample, runner.run(sample, None, want)
     except MissingOutputs as error:
         return Unjudged(error.cause, error.help, is_fault=True)
 
@@ -46,8 +56,8 @@ class Scorer:
     standard: Standard
     grader: Grader | None = None
 
-    def score(self, case: Case) -> Outcome | Unjudged:
-        result = try_run(self.runner, case.entry)
+    def score(self, case: Case, ready: Ready | None = None) -> Outcome | Unjudged:
+        result = try_run(self.runner, ready or make_ready(self.runner, case.entry))
         return result if isinstance(result, Unjudged) else self.score_run(*result, case.truth)
 
     def score_run(self, sample: Sample, run: Run, truth: Truth | None) -> Outcome | Unjudged:

@@ -3,11 +3,11 @@
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from dataclasses import replace
 
 from onnx2cann.compiler.compare.score.outcome import Outcome, Unjudged
-from onnx2cann.compiler.compare.score.scorer import Case, RemoteScorer, Scorer
+from onnx2cann.compiler.compare.score.scorer import Case, Ready, RemoteScorer, Scorer, make_ready
 from onnx2cann.compiler.store.write import module_to_bytes
 
 Result = Outcome | Unjudged
@@ -20,7 +20,7 @@ def scored(
     scorer: Scorer, cases: Iterable[Case], count: int | None, executor: Executor | None
 ) -> Iterator[tuple[Case, Result]]:
     if executor is None:
-        yield from ((case, scorer.score(case)) for case in cases)
+        yield from _one_ahead(scorer, iter(cases))
         return
     remote = _remote(scorer)
     size = min(-(-count // (os.cpu_count() or 1)), _LARGEST_BATCH) if count else _LARGEST_BATCH
@@ -35,6 +35,25 @@ def scored(
     finally:
         for _, future in pending:
             future.cancel()
+
+
+def _one_ahead(scorer: Scorer, cases: Iterator[Case]) -> Iterator[tuple[Case, Result]]:
+    """A thread reads the next sample and runs the oracle on it, which keeps the cores busy while Python scores."""
+    with ThreadPoolExecutor(1) as helper:
+
+        def start() -> tuple[Case, Future[Ready]] | None:
+            case = next(cases, None)
+            return case and (case, helper.submit(make_ready, scorer.runner, case.entry))
+
+        ahead = start()
+        while ahead:
+            case, ready = ahead[0], ahead[1].result()
+            is_large = not isinstance(ready, Unjudged) and ready[0].windows is not None  # two might not fit in memory
+            ahead = None if is_large else start()
+            result = scorer.score(case, ready)
+            del ready
+            yield case, result
+            ahead = start() if is_large else ahead
 
 
 def _remote(scorer: Scorer) -> RemoteScorer:

@@ -6,7 +6,7 @@ and columns.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -72,9 +72,20 @@ class Axis:
             phases.append(Phase(origin, taps, [(origin + before - tap * dilation) // stride for tap in taps]))
         return cls(length, output, positions=ceil_div(output, stride), step=1, phases=phases, output_step=stride)
 
+    def without_idle_taps(self) -> "Axis":
+        """Drops the taps that only ever read padding, as with a dilation that is wider than the map."""
+        last = (self.positions - 1) * self.step
+
+        def without_them(phase: Phase) -> Phase:
+            pairs = [(tap, read) for tap, read in zip(phase.taps, phase.reads) if -last <= read < self.input_length]
+            return Phase(phase.origin, [tap for tap, _ in pairs], [read for _, read in pairs])
+
+        return replace(self, phases=list(map(without_them, self.phases)))
+
     @property
     def is_pointwise(self) -> bool:
-        return self.phases == [Phase(0, [0], [0])] and self.step == 1 and self.input_length == self.output_length
+        is_unshifted = [phase.reads for phase in self.phases] == [[0]]
+        return is_unshifted and self.step == self.output_step == 1 and self.input_length == self.output_length
 
     def in_winograd_tiles(self, *, dense: bool) -> "Axis":
         """Returns this axis of a 3 x 3 convolution with a tile of outputs as each position."""
@@ -125,6 +136,7 @@ class Cut(NamedTuple):
     box: Box
     filter_parts: int
     tasks: int
+    cost: float = 0
 
 
 def staged_size(axes: Sequence[Axis], box: Sequence[int]) -> int:
@@ -179,7 +191,8 @@ class Workload:
         for lengths in product(self._box_lengths(slices), self._box_lengths(rows), widths):
             boxes = prod(ceil_div(axis.positions, length) for axis, length in zip(self.axes, lengths))
             cuts += [Cut(Box(*lengths), parts, tasks=self.images * parts * boxes) for parts in part_counts]
-        return min(sorted(cuts), key=self._cost)
+        best = min(sorted(cuts), key=self._cost)
+        return best._replace(cost=self._cost(best))
 
     def _box_lengths(self, axis: Axis) -> set[int]:
         even_shares = {ceil_div(axis.positions, shares) for shares in (1, 2, 3, 4, 6, 8, 16)}

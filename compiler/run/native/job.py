@@ -6,19 +6,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from onnx2cann.caching import cached_property
 from onnx2cann.compiler.run.memory import Memory
+from onnx2cann.compiler.run.native.launches import Launch, PreparedKernel, in_series
 from onnx2cann.compiler.run.native.library import C, CData, KernelSet, ffi, thread_count
 from onnx2cann.lowering.declare.op import Op
-from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, DType
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, I8, I32, I64, U8, DType, widened
 from onnx2cann.lowering.ir.sizes import static
 from onnx2cann.lowering.ir.tensor import Array, Tensor
-from onnx2cann.lowering.ops import activations
+from onnx2cann.lowering.ops import activations, maths
+from onnx2cann.lowering.ops.cube import CubeOp
 from onnx2cann.lowering.target.chips import Chip
 
-PreparedKernel = Callable[[], None]  # a kernel that is bound to its arguments and its memory
 Fields = dict[str, Any]  # a struct of c/jobs.h, by field name; cffi refuses a name that the struct lacks
 
-TYPES = {F32: C.FLOAT32, F16: C.FLOAT16, BF16: C.BFLOAT16}
+FLOAT_TYPES = {F32: C.FLOAT32, F16: C.FLOAT16, BF16: C.BFLOAT16}
+CAST_TYPES = FLOAT_TYPES | {I32: C.INT32, U8: C.UINT8, I8: C.INT8}
+TYPES = CAST_TYPES | {BOOL: C.UINT8, I64: C.INT64}  # those two are only moved
+_HF32_ROUNDINGS = {10: C.TO_HF32_10, 11: C.TO_HF32_11}  # by the bits of the mantissa
 _WORTH_THREADS = 20_000  # elements; waking a second core costs about as much as that many
 _SCRATCH_MARGIN = 256  # floats, for the vectors that run over the end of each part of the scratch memory
 
@@ -46,6 +51,14 @@ def activation_of(op: Op) -> Activation | None:
             return Activation(C.SILU)
         case activations.Hardswish():
             return Activation(C.HARD_SWISH)
+        case activations.Hardsigmoid():
+            return Activation(C.HARD_SIGMOID)
+        case activations.GeluV2(approximate=0):
+            return Activation(C.GELU)
+        case maths.Tanh():
+            return Activation(C.TANH)
+        case maths.Round():
+            return Activation(C.ROUND)
     return None
 
 
@@ -59,15 +72,28 @@ class Job:
         self.kernels = kernels
         self.chip = chip
         self.threads = thread_count()
-        self.launches: list[PreparedKernel] = []
+        self.steps: list[Launch | PreparedKernel] = []
         self._memory = memory
-        self._is_fused = activation is not None
+        self.is_fused = activation is not None
+        self._ops = [op] if activation is None else [op, activation]
         self._last_op = activation or op
         self._kept_alive: list[CData] = []
 
     def __call__(self) -> None:
-        for launch in self.launches:
-            launch()
+        for kernel in self._series:
+            kernel()
+
+    @cached_property
+    def _series(self) -> list[PreparedKernel]:
+        return in_series(self.steps)
+
+    def again(self) -> "Job":
+        """Returns an empty job for the same calls."""
+        return Job(self.kernels, self.chip, self._memory, *self._ops)
+
+    def in_numpy(self) -> None:
+        for op in self._ops:
+            op.run(self.chip, self._memory.view)
 
     @property
     def result(self) -> Tensor:
@@ -92,15 +118,23 @@ class Job:
         """Returns the operand for `x`, or for a contiguous copy of it if it is strided."""
         if x.is_contiguous:
             return self.operand(x)
-        copy = self.derived(x, np.empty(x.static_shape, x.dtype), np.copyto)
-        return {"slot": self.new("char**", copy), "offset": 0, "type": TYPES[x.dtype]}
+        return self.operand_at(self.derived(x, np.empty(x.static_shape, x.dtype), np.copyto), x.dtype)
+
+    def operand_at(self, pointer: CData, dtype: DType) -> Fields:
+        return {"slot": self.new("char**", pointer), "offset": 0, "type": TYPES[dtype]}
+
+    def floats(self, x: Tensor, convert: Callable[[Array], Array] = widened) -> CData:
+        """Returns a pointer to the elements as float32, with room for a whole vector more."""
+        size = x.static_size
+        target = np.zeros(size + self.kernels.lanes, F32)
+        return self.derived(x, target, lambda target, data: np.copyto(target[:size], convert(data).ravel()))
 
     def derived(self, x: Tensor, target: Array, fill: Callable[[Array, Array], None]) -> CData:
         """Returns a pointer to `target`, which is filled from `x`: once for a weight, and otherwise on every run."""
         if (weight := x.value) is not None:
             fill(target, weight)
         else:
-            self.launches.append(lambda: fill(target, self._memory.view(x)))
+            self.steps.append(lambda: fill(target, self._memory.view(x)))
         return self.pointer(target)
 
     def rounding(self, dtype: DType) -> int:
@@ -108,6 +142,13 @@ class Job:
         if dtype == F16:
             return C.TO_SATURATED_FLOAT16 if self.chip.saturates else C.TO_FLOAT16
         return C.TO_BFLOAT16 if dtype == BF16 else C.EXACT
+
+    def operand_rounding(self, op: CubeOp) -> int:
+        """Returns how the cube rounds the factors."""
+        if op.inputs[0].dtype != F32 or not op.rounds_operands(self.chip):
+            return C.EXACT
+        dtype = op.operand_dtype(self.chip)
+        return _HF32_ROUNDINGS[self.chip.hf32_mantissa_bits] if dtype == F32 else self.rounding(dtype)
 
     def epilogue(self, computed_in: DType | None = None) -> Fields:
         """Returns the Epilogue of the call. `computed_in` is the type that the chip computes in, if not the result's.
@@ -117,7 +158,7 @@ class Job:
         dtype = self.result.dtype
         if computed_in is None:
             computed_in = dtype
-        rounds_first = computed_in != dtype or self._is_fused
+        rounds_first = computed_in != dtype or self.is_fused
         saturates = self.chip.saturates and dtype == F16 and not self._last_op.moves_only
         activation = activation_of(self._last_op) or Activation(C.NONE)
         return {
@@ -128,16 +169,10 @@ class Job:
             "final_rounding": C.TO_SATURATED_FLOAT16 if saturates else C.EXACT,
         }
 
-    def launcher(self, kernel: int, description: CData, *, tasks: int, scratch: int, work: int) -> PreparedKernel:
-        """Returns what runs a kernel's tasks. `scratch` counts floats, and `work` the elements that they touch."""
+    def launch(self, kernel: int, description: CData, *, tasks: int, scratch: int, work: int) -> Launch:
+        """`scratch` counts floats, and `work` the elements that the tasks touch."""
         threads = self.threads if work >= _WORTH_THREADS else 1
-        task, run_tasks = self.kernels.tasks[kernel], self.kernels.run_tasks
-
-        def launch() -> None:
-            if run_tasks(task, description, tasks, scratch + _SCRATCH_MARGIN, threads) != 0:
-                raise MemoryError
-
-        return launch
+        return Launch(self.kernels, kernel, description, tasks, scratch + _SCRATCH_MARGIN, threads)
 
     def add_launch(self, kernel: int, description: CData, *, tasks: int, scratch: int, work: int) -> None:
-        self.launches.append(self.launcher(kernel, description, tasks=tasks, scratch=scratch, work=work))
+        self.steps.append(self.launch(kernel, description, tasks=tasks, scratch=scratch, work=work))

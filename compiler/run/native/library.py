@@ -1,5 +1,6 @@
 """Loads the compiled kernels. The build generates `_jobs`, which holds the declarations of c/jobs.h."""
 
+import logging
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from typing import Any
 
 from onnx2cann.compiler.run.native._jobs import ffi as ffi
 from onnx2cann.errors import Error
+
+_LOG = logging.getLogger("onnx2cann")
 
 CData = Any  # a C value or pointer, as cffi holds it
 
@@ -29,9 +32,11 @@ class KernelSet:
 
     name: str
     lanes: int  # the floats in a vector
-    block: int  # the filters that a convolution holds in registers
+    block: int  # the filters that Winograd's products hold in registers
+    tile_rows: int  # and the rows and the columns that the other products do
+    tile_columns: int
     tasks: list[CData]  # the C function for each member of `enum Kernel`
-    run_tasks: Callable[..., int]  # releases the GIL
+    run_launches: Callable[..., int]  # releases the GIL
 
 
 @cache
@@ -47,11 +52,22 @@ def usable_kernels() -> list[KernelSet]:
     """Returns the kernel sets that this processor can run, best first."""
     library = _library()
     if library is None:
+        _LOG.warning("onnx2cann was installed without a C compiler, so it simulates in NumPy, which is much slower")
         return []
     sets: list[KernelSet] = []
     while found := library.usable_kernels(len(sets)):
         name = ffi.string(found.name).decode()
-        sets.append(KernelSet(name, found.lanes, found.block, list(found.tasks), library.run_tasks))
+        sets.append(
+            KernelSet(
+                name,
+                found.lanes,
+                found.block,
+                found.tile_rows,
+                found.tile_columns,
+                list(found.tasks),
+                library.run_launches,
+            )
+        )
     return sets
 
 

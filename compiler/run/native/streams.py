@@ -9,17 +9,21 @@ import numpy as np
 from onnx2cann.compiler.run.native.job import Fields, Job
 from onnx2cann.compiler.run.native.library import C, CData, ffi
 from onnx2cann.lowering.declare.op import Op
-from onnx2cann.lowering.ir.dtypes import F32
+from onnx2cann.lowering.ir.dtypes import F32, I32
 from onnx2cann.lowering.ir.sizes import ceil_div, static
 from onnx2cann.lowering.ir.tensor import Tensor
-from onnx2cann.lowering.ops.arithmetic import Add, Mul, Sub
+from onnx2cann.lowering.ops.activations import Prelu
+from onnx2cann.lowering.ops.arithmetic import Add, Adds, Div, Mul, Muls, Sub
 from onnx2cann.lowering.ops.assembly import Cat
-from onnx2cann.lowering.ops.normalization import GroupNorm, Softmax
+from onnx2cann.lowering.ops.average_pooling import GlobalAveragePool
+from onnx2cann.lowering.ops.copies import Copy
+from onnx2cann.lowering.ops.normalization import GroupNorm, LayerNorm, Softmax
+from onnx2cann.lowering.ops.unpooling import Unpool
 from onnx2cann.lowering.ops.upsample import Upsample
 from onnx2cann.lowering.reference.taps import Taps
 
-_MAP_AXES = 4
-_SHORTEST_ROW = 8  # NumPy is quicker on shorter ones
+_SHORTEST_ROW, _LONGEST_ROW = 8, 2**20
+_ARITHMETIC = {Add: C.ADD, Sub: C.SUBTRACT, Mul: C.MULTIPLY, Div: C.DIVIDE}
 
 
 class _Axis(NamedTuple):
@@ -61,36 +65,42 @@ def _padded(axes: list[_Axis], count: int) -> list[_Axis]:
     return [_Axis(1, 1, 1, 1)] * (count - len(axes)) + axes
 
 
-def _is_vectorisable(inner: _Axis, arithmetic: int) -> bool:
-    is_binary = arithmetic != C.COPY
-    if is_binary and inner.other_stride > 1:
-        return False
-    return inner.length >= _SHORTEST_ROW and inner.y_stride == 1
+def _band(axes: Sequence[_Axis]) -> int:
+    return max(C.MAP_TASK // axes[-1].length, 1)
 
 
-def _describe_map(job: Job, x: Tensor, other: Tensor, y: Tensor, axes: Sequence[_Axis], arithmetic: int) -> CData:
+def _describe_map(job: Job, x: Tensor, other: Fields, y: Tensor, axes: Sequence[_Axis], arithmetic: int) -> CData:
     fields = {
         "x": job.operand(x),
-        "other": job.operand(other),
+        "other": other,
         "y": job.operand(y),
         "shape": [axis.length for axis in axes],
         "x_strides": [axis.x_stride for axis in axes],
         "other_strides": [axis.other_stride for axis in axes],
         "y_strides": [axis.y_stride for axis in axes],
+        "band": _band(axes),
         "arithmetic": arithmetic,
         "epilogue": job.epilogue(),
     }
     return job.new("Map*", fields)
 
 
-def _add_map(job: Job, x: Tensor, other: Tensor, y: Tensor, arithmetic: int) -> bool:
-    x, other = x.broadcast_to(y.shape), other.broadcast_to(y.shape)
-    axes = _padded(_merged(_axes_of(x, other, y)), _MAP_AXES)
-    *outer, inner = axes
-    if len(axes) > _MAP_AXES or not _is_vectorisable(inner, arithmetic):
+def _add_map(job: Job, x: Tensor, other: Tensor | float, y: Tensor, arithmetic: int) -> bool:
+    x = x.broadcast_to(y.shape)
+    if isinstance(other, Tensor):
+        operand, axes = job.operand(other), _merged(_axes_of(x, other.broadcast_to(y.shape), y))
+    else:
+        operand = job.operand_at(job.pointer(np.array([other], F32)), F32)
+        axes = _merged([axis._replace(other_stride=0) for axis in _axes_of(x, x, y)])
+    if len(axes) > C.MAP_AXES:
         return False
-    description = _describe_map(job, x, other, y, axes, arithmetic)
-    tasks = prod(axis.length for axis in outer) * ceil_div(inner.length, C.MAP_TASK)
+    if axes and axes[-1].length < _SHORTEST_ROW:  # strided rows are quicker than tiny ones
+        axes.append(axes.pop(max(range(len(axes)), key=lambda index: axes[index].length)))
+    *outer, rows, inner = axes = _padded(axes, C.MAP_AXES)
+    tasks = (
+        prod(axis.length for axis in outer) * ceil_div(rows.length, _band(axes)) * ceil_div(inner.length, C.MAP_TASK)
+    )
+    description = _describe_map(job, x, operand, y, axes, arithmetic)
     job.add_launch(C.MAP_KERNEL, description, tasks=tasks, scratch=2 * C.PIECE, work=y.static_size)
     return True
 
@@ -98,42 +108,89 @@ def _add_map(job: Job, x: Tensor, other: Tensor, y: Tensor, arithmetic: int) -> 
 def unary(job: Job, op: Op) -> bool:
     """Builds a copy, a cast or an activation, whose epilogue is all that there is to do."""
     x = op.inputs[0]
-    return _add_map(job, x, x, job.result, C.COPY)
+    is_move = isinstance(op, Copy) and x.dtype == job.result.dtype
+    return not job.is_fused and _add_map(job, x, x, job.result, C.MOVE if is_move else C.COPY)
 
 
-def add(job: Job, op: Add) -> bool:
-    return op.alpha == 1 and _add_map(job, op.x, op.other, job.result, C.ADD)
+def binary(job: Job, op: Add | Sub | Mul | Div) -> bool:
+    arithmetic = next(code for declaration, code in _ARITHMETIC.items() if isinstance(op, declaration))
+    return getattr(op, "alpha", 1) == 1 and _add_map(job, op.x, op.other, job.result, arithmetic)
 
 
-def subtract(job: Job, op: Sub) -> bool:
-    return op.alpha == 1 and _add_map(job, op.x, op.other, job.result, C.SUBTRACT)
+def with_scalar(job: Job, op: Adds | Muls) -> bool:
+    with np.errstate(over="ignore"):
+        other = float(np.float32(op.scalar_on(job.chip)))
+    return getattr(op, "alpha", 1) == 1 and _add_map(
+        job, op.x, other, job.result, C.ADD if isinstance(op, Adds) else C.MULTIPLY
+    )
 
 
-def multiply(job: Job, op: Mul) -> bool:
-    return _add_map(job, op.x, op.other, job.result, C.MULTIPLY)
+def prelu(job: Job, op: Prelu) -> bool:
+    slopes = op.weight.reshaped((op.weight.size, *[1] * (op.x.rank - 2))) if op.x.rank > 1 else None
+    return slopes is not None and _add_map(job, op.x, slopes, job.result, C.PRELU)
 
 
 def cat(job: Job, op: Cat) -> bool:
-    return all(_add_map(job, piece, piece, slot, C.COPY) for piece, slot in op.slots(job.result))
+    slots = [(piece, slot) for piece, slot in op.slots(job.result) if piece.static_size]
+    return all(piece.dtype == slot.dtype and _add_map(job, piece, piece, slot, C.MOVE) for piece, slot in slots)
 
 
 def softmax(job: Job, op: Softmax) -> bool:
-    """Builds a softmax along any axis but the last. The kernel's axes are two of batch, the reduced, and the inner."""
+    """Along any axis but the last, the kernel's axes are those of a batch, the reduced one, and an inner one."""
     x, y = op.x, job.result
-    if x.rank < 2:
+    if x.rank == 0:
         return False
     axes, dim = _axes_of(x, x, y), op.dim % x.rank
     before, reduced, after = _merged(axes[:dim]), axes[dim], _merged(axes[dim + 1 :])
-    if not after or reduced.length > C.PIECE:
+    if after:
+        return _across(job, op, sorted(before + after[:-1]), reduced, after[-1:])
+    if reduced.length < _SHORTEST_ROW:
+        return _across(job, op, before[:-1], reduced, before[-1:])
+    return _add_rows(job, C.ROW_SOFTMAX, x, reduced.length, {})
+
+
+def _across(job: Job, op: Softmax, batch: list[_Axis], reduced: _Axis, inner: list[_Axis]) -> bool:
+    axes = _padded([*batch, reduced, *_padded(inner, 1)], C.MAP_AXES)
+    if len(axes) > C.MAP_AXES or reduced.length > C.PIECE:
         return False
-    inner = after.pop()
-    batch = _padded(sorted(before + after), 2)
-    if len(batch) > 2 or len(after) > 1 or not _is_vectorisable(inner, C.COPY):
-        return False
-    description = _describe_map(job, x, x, y, [*batch, reduced, inner], C.COPY)
-    tasks = prod(axis.length for axis in batch) * ceil_div(inner.length, C.SOFTMAX_TASK)
+    description = _describe_map(job, op.x, job.operand(op.x), job.result, axes, C.COPY)
+    tasks = prod(axis.length for axis in batch) * ceil_div(axes[-1].length, C.SOFTMAX_TASK)
     scratch = reduced.length * (C.SOFTMAX_TASK + job.kernels.lanes)
-    job.add_launch(C.SOFTMAX_KERNEL, description, tasks=tasks, scratch=scratch, work=x.static_size)
+    job.add_launch(C.SOFTMAX_KERNEL, description, tasks=tasks, scratch=scratch, work=op.x.static_size)
+    return True
+
+
+def layer_norm(job: Job, op: LayerNorm) -> bool:
+    fields = {"scale": job.floats(op.weight), "shift": job.floats(op.bias), "epsilon": op.eps}
+    return len(op.outputs) == 1 and _add_rows(job, C.ROW_LAYER_NORM, op.input, op.weight.static_size, fields)
+
+
+def global_average_pool(job: Job, op: GlobalAveragePool) -> bool:
+    return _add_rows(job, C.ROW_MEAN, op.x, prod(op.x.static_shape[2:]), {})
+
+
+def _add_rows(job: Job, method: int, x: Tensor, length: int, fields: Fields) -> bool:
+    if not job.result.is_contiguous or length > _LONGEST_ROW:
+        return False
+    count, band = x.static_size // length, max(C.MAP_TASK // length, 1)
+    operands = {"x": job.dense_operand(x), "y": job.operand(job.result), "epilogue": job.epilogue()}
+    description = job.new(
+        "Rows*", {"method": method, "count": count, "length": length, "band": band} | operands | fields
+    )
+    job.add_launch(C.ROWS_KERNEL, description, tasks=ceil_div(count, band), scratch=length + band, work=x.static_size)
+    return True
+
+
+def unpool(job: Job, op: Unpool) -> bool:
+    """NumPy says what is wrong with an index."""
+    x, y = op.x, job.result
+    if op.indices.dtype != I32 or not y.is_contiguous or job.is_fused:
+        return False
+    input_plane, output_plane = (prod(tensor.static_shape[-op.dimensions :]) for tensor in (x, y))
+    fields = {"x": job.dense_operand(x), "indices": job.dense_operand(op.indices), "y": job.operand(y)}
+    description = job.new("Unpool*", fields | {"input_plane": input_plane, "output_plane": output_plane})
+    launch = job.launch(C.UNPOOL_KERNEL, description, tasks=x.static_size // input_plane, scratch=0, work=y.static_size)
+    job.steps.append(launch._replace(otherwise=job.in_numpy))
     return True
 
 

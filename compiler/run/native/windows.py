@@ -1,32 +1,34 @@
-"""Builds the jobs of convolutions, matrix products and maximum pools. Each returns whether the kernels can run it."""
+"""Builds the jobs of convolutions and maximum pools. Each returns whether the kernels can run it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import product
 from math import prod
-from typing import NamedTuple
 
 import numpy as np
 
 from onnx2cann.compiler.run.native import geometry
-from onnx2cann.compiler.run.native.geometry import Axis, Box, Phase, Workload
-from onnx2cann.compiler.run.native.job import Fields, Job, PreparedKernel
+from onnx2cann.compiler.run.native.geometry import Axis, Box, Cut, Phase, Workload
+from onnx2cann.compiler.run.native.job import Fields, Job
+from onnx2cann.compiler.run.native.launches import Launch
 from onnx2cann.compiler.run.native.library import C, CData, ffi
-from onnx2cann.lowering.ir.dtypes import F32, widened
+from onnx2cann.compiler.run.native.matrices import pointwise_convolution
+from onnx2cann.lowering.ir.dtypes import F32, I32, widened
 from onnx2cann.lowering.ir.sizes import ceil_div, static
-from onnx2cann.lowering.ir.tensor import Array, Tensor
+from onnx2cann.lowering.ir.tensor import Array
 from onnx2cann.lowering.ops.convolution import Convolution
-from onnx2cann.lowering.ops.cube import CubeOp, rounded_to_fp16
-from onnx2cann.lowering.ops.matmul import Matmul
-from onnx2cann.lowering.ops.pooling import MaxPool
+from onnx2cann.lowering.ops.cube import rounded_to_fp16
+from onnx2cann.lowering.ops.pooling import IndexingPool, MaxPool
 
 _WINOGRAD_CHANNELS = 16  # with fewer, or fewer tiles, the transforms cost more than they save
 _WINOGRAD_TILES = 12
 _OUTLYING_WEIGHT = 2**12  # times all but a few weights of its filter
 _FEW_WEIGHTS = 9
 _LARGEST_WINDOW = 2**17  # floats staged for one position; only absurd strides or dilations ask for more
-_HF32_ROUNDINGS = {10: C.TO_HF32_10, 11: C.TO_HF32_11}  # by the bits of the mantissa
+_NARROW = 12  # a map of at most this many positions for each that lies between its rows
+_WORTH_STAGING_MORE = 16  # filters
+_EXACT_IN_FLOAT32 = 2**24
 
 
 @dataclass(frozen=True)
@@ -44,35 +46,35 @@ class _Window:
     weights: Sequence[CData] = (ffi.NULL,)  # one pointer for each phase
     bias: CData = ffi.NULL
     operand_rounding: int = C.EXACT
+    indices: Fields = field(default_factory=dict)
 
 
-class _Launch(NamedTuple):
-    run: PreparedKernel
-    description: CData
-
-
-def convolution(job: Job, op: Convolution) -> bool:
+def convolution(job: Job, op: Convolution, has_exact_ties: bool = False) -> bool:
+    """With `has_exact_ties`, equal windows must give equal results, which Winograd's tiles do not."""
     images, all_channels, *_ = op.x.static_shape
     groups = static(op.groups)
     channels, filters = all_channels // groups, static(op.out_channels) // groups
-    kernel = (1, 1, *op.weight.static_shape[2:])[-3:]
     axes = _convolution_axes(op)
-
-    def by_filter(weight: Array) -> Array:
-        if op.transposed:
-            return weight.reshape(groups, channels, filters, *kernel).swapaxes(1, 2)
-        return weight.reshape(groups, filters, channels, *kernel)
+    bias = ffi.NULL if op.bias is None else job.floats(op.bias, partial(_as_bias, job, op))
+    if all(axis.is_pointwise for axis in axes) and channels > 1:
+        [weights] = _direct_weights(job, op, axes)
+        return pointwise_convolution(job, op, weights, bias)
 
     epilogue = job.epilogue(computed_in=op.operand_dtype(job.chip))
-    window = _Window(job.dense_operand(op.x), axes, images, groups, epilogue, channels, filters)
-    window = _with_weights(job, window, op, op.weight, by_filter)
-    if op.bias is not None:
-        bias = job.derived(op.bias, np.empty(op.bias.static_shape, F32), partial(_fill_bias, job, op))
-        window = replace(window, bias=bias)
-    if _suits_winograd(op, window):
-        _add_winograd(job, window, op.weight)
+    x, rounding = job.dense_operand(op.x), job.operand_rounding(op)
+    window = _Window(x, axes, images, groups, epilogue, channels, filters, bias=bias, operand_rounding=rounding)
+    if _suits_winograd(op, window) and not has_exact_ties:
+        _add_winograd(job, op, window)
         return True
-    return _add(job, window, C.DIRECT)
+    if (launch := _direct(job, op, window)) is None:
+        return False
+    job.steps.append(launch)
+    return True
+
+
+def _direct(job: Job, op: Convolution, window: _Window) -> Launch | None:
+    block = min(window.filters, job.kernels.tile_rows)
+    return _cheapest(job, replace(window, block=block, weights=_direct_weights(job, op, window.axes)), C.DIRECT)
 
 
 def _convolution_axes(op: Convolution) -> list[Axis]:
@@ -80,7 +82,9 @@ def _convolution_axes(op: Convolution) -> list[Axis]:
     lengths, outputs, kernel = op.x.static_shape[2:], op.out.static_shape[2:], op.weight.static_shape[2:]
     befores = [before for before, _ in op.pads]
     axes = [make_axis(*map(static, sizes)) for sizes in zip(lengths, outputs, kernel, op.stride, op.dilation, befores)]
-    if all(axis.is_pointwise for axis in axes):
+    if max(op.dilation) > 1:
+        axes = [axis.without_idle_taps() for axis in axes]
+    if all(axis.is_pointwise for axis in axes) and prod(kernel) == 1:
         axes = [Axis.pointwise(prod(lengths))]  # the plane is one long row
     return _three_axes(axes)
 
@@ -90,11 +94,8 @@ def _three_axes(axes: list[Axis]) -> list[Axis]:
     return [Axis.pointwise(1)] * (3 - len(axes)) + axes
 
 
-def _fill_bias(job: Job, op: Convolution, target: Array, bias: Array) -> None:
-    if op.operand_dtype(job.chip) == op.x.dtype:
-        target[...] = widened(bias)
-    else:
-        target[...] = rounded_to_fp16(bias, job.chip)
+def _as_bias(job: Job, op: Convolution, bias: Array) -> Array:
+    return widened(bias) if op.operand_dtype(job.chip) == op.x.dtype else rounded_to_fp16(bias, job.chip)
 
 
 def _suits_winograd(op: Convolution, window: _Window) -> bool:
@@ -113,135 +114,139 @@ def _has_outlying_weight(weight: Array) -> bool:
     return bool((np.count_nonzero(is_near_peak, axis=1) < _FEW_WEIGHTS).any())
 
 
-def matmul(job: Job, op: Matmul) -> bool:
-    """Builds a pointwise convolution of the right factor, with the left one as weights and the batch as groups."""
-    left, right = op.x, op.mat2
-    if left.rank < 2 or right.rank < 2:
-        return False
-    *batch, rows, columns = op.out.static_shape
-    *right_batch, channels, _ = right.static_shape
-    if columns < job.kernels.lanes:
-        return False
-    if prod(right_batch) == 1:  # one right factor for all
-        groups, filters = 1, prod(batch) * rows
-    elif right_batch == batch:
-        groups, filters = prod(batch), rows
-    else:
-        return False
-
-    def by_filter(weight: Array) -> Array:
-        return np.broadcast_to(weight, (*batch, rows, channels)).reshape(groups, filters, channels, 1, 1, 1)
-
-    axes = _three_axes([Axis.pointwise(columns)])
-    window = _Window(job.dense_operand(right), axes, 1, groups, job.epilogue(), channels, filters)
-    return _add(job, _with_weights(job, window, op, left, by_filter), C.DIRECT)
-
-
-def max_pool(job: Job, op: MaxPool) -> bool:
-    images, channels, *_ = op.x.static_shape
+def max_pool(job: Job, op: MaxPool | IndexingPool) -> bool:
+    images, channels, *plane = op.x.static_shape
     axes = [Axis.sliding(*map(static, (w.length, w.number, w.kernel, w.stride, w.dilation, w.before))) for w in op.axes]
     window = _Window(job.dense_operand(op.x), _three_axes(axes), images, groups=channels, epilogue=job.epilogue())
-    return _add(job, window, C.MAXIMUM)
+    method = C.MAXIMUM
+    if isinstance(op, IndexingPool):
+        is_inside = all(w.before == 0 and w.taps().max() < w.length for w in op.axes)
+        if not is_inside or prod(plane) > _EXACT_IN_FLOAT32 or op.indices.dtype != I32 or not op.indices.is_contiguous:
+            return False
+        places = np.ravel_multi_index(np.meshgrid(*(w.taps()[0] for w in op.axes), indexing="ij"), plane)
+        window = replace(window, weights=[job.pointer(places.astype(F32).ravel())], indices=job.operand(op.indices))
+        method = C.MAXIMUM_AND_INDEX
+    if (launch := _cheapest(job, window, method)) is None:
+        return False
+    job.steps.append(launch)
+    return True
 
 
-def _with_weights(
-    job: Job, window: _Window, op: CubeOp, weight: Tensor, by_filter: Callable[[Array], Array]
-) -> _Window:
-    """Returns the window with its weights packed. `by_filter` views them as [group, filter, channel, *kernel]."""
-    block = window.filters if window.filters <= 2 else job.kernels.block
-
-    def fill(phases: Sequence[Phase], target: Array, data: Array) -> None:
-        _pack(target, by_filter(op.as_operand(job.chip, data)), phases)
-
-    pointers = []
-    for phases in _phase_combinations(window.axes):
-        taps = prod(len(phase.taps) for phase in phases)
-        shape = window.groups, ceil_div(window.filters, block), taps, window.channels, block
-        allocation = np.zeros(prod(shape) + job.kernels.lanes, F32)  # the kernels read whole vectors
-        packed = allocation[: prod(shape)].reshape(shape)
-        pointers.append(job.derived(weight, packed, partial(fill, phases)))
-    return replace(window, block=block, weights=pointers, operand_rounding=_operand_rounding(job, op))
+def _by_filter(job: Job, op: Convolution, weight: Array) -> Array:
+    """Returns the weight as the cube reads it, as [group, filter, channel, *three axes of the kernel]."""
+    first, second, *kernel = weight.shape
+    groups = static(op.groups)
+    grouped = op.as_operand(job.chip, weight).reshape(groups, first // groups, second, *(1, 1, *kernel)[-3:])
+    return grouped.swapaxes(1, 2) if op.transposed else grouped
 
 
-def _pack(target: Array, weight: Array, phases: Sequence[Phase]) -> None:
-    """Copies the phases' taps from [group, filter, channel, *kernel] to [group, block, tap, channel, filter]."""
-    groups, filters, channels, *kernel = weight.shape
-    _, _, taps, _, block = target.shape
-    if taps < prod(kernel):
+def _direct_weights(job: Job, op: Convolution, axes: Sequence[Axis]) -> list[CData]:
+    """Returns [filter][channel][tap] for each phase. A plain float32 weight is that already."""
+    data = op.weight.value
+    has_all_taps = prod(len(axis.phases[0].taps) for axis in axes) == prod(op.weight.static_shape[2:])
+    is_plain = has_all_taps and op.weight.dtype == F32 and not op.transposed and not op.rounds_operands(job.chip)
+    if is_plain and data is not None and data.flags.c_contiguous and data.flags.aligned:
+        return [job.pointer(data)]
+
+    def fill(phases: Sequence[Phase], target: Array, weight: Array) -> None:
+        taps = _by_filter(job, op, weight)
         for axis, phase in enumerate(phases, start=3):
-            weight = weight.take(np.array(phase.taps, int), axis)
-    weight = weight.reshape(groups, filters, channels, taps)
-    full_blocks, left_over = divmod(filters, block)
-    in_full_blocks = weight[:, : full_blocks * block].reshape(groups, full_blocks, block, channels, taps)
-    in_last_block = weight[:, np.newaxis, full_blocks * block :]
-    target[:, :full_blocks] = in_full_blocks.swapaxes(2, 4)
-    target[:, full_blocks:, ..., :left_over] = in_last_block.swapaxes(2, 4)
+            taps = taps.take(np.array(phase.taps, int), axis) if len(phase.taps) < taps.shape[axis] else taps
+        target.reshape(taps.shape)[...] = taps
+
+    pairs = prod(op.weight.static_shape[:2])
+    targets = {
+        i: np.empty(pairs * prod(len(p.taps) for p in own), F32) for i, own in enumerate(_phase_combinations(axes))
+    }
+    return [job.derived(op.weight, targets[i], partial(fill, own)) for i, own in enumerate(_phase_combinations(axes))]
 
 
-def _operand_rounding(job: Job, op: CubeOp) -> int:
-    """Returns how the cube rounds the factor that is not packed."""
-    if op.inputs[0].dtype != F32 or not op.rounds_operands(job.chip):
-        return C.EXACT
-    dtype = op.operand_dtype(job.chip)
-    return _HF32_ROUNDINGS[job.chip.hf32_mantissa_bits] if dtype == F32 else job.rounding(dtype)
+def _winograd_weights(job: Job, op: Convolution, window: _Window) -> CData:
+    """Returns [group][block of filters][tap][channel][filter]."""
+    block = job.kernels.block
+    shape = window.groups, ceil_div(window.filters, block), 9, window.channels, block
+
+    def fill(target: Array, weight: Array) -> None:
+        taps = _by_filter(job, op, weight).reshape(window.groups, window.filters, window.channels, 9)
+        padded = (
+            np.pad(taps, [(0, 0), (0, -window.filters % block), (0, 0), (0, 0)]) if window.filters % block else taps
+        )
+        target[...] = padded.reshape(window.groups, -1, block, window.channels, 9).swapaxes(2, 4)
+
+    allocation = np.zeros(prod(shape) + job.kernels.lanes, F32)  # the kernel reads whole vectors
+    return job.derived(op.weight, allocation[: prod(shape)].reshape(shape), fill)
 
 
 def _phase_combinations(axes: Sequence[Axis]) -> list[tuple[Phase, ...]]:
     return list(product(*(axis.phases for axis in axes)))
 
 
-def _add(job: Job, window: _Window, method: int) -> bool:
-    if window.channels * geometry.staged_size(window.axes, Box(1, 1, 1)) > _LARGEST_WINDOW:
-        return False
-    job.launches.append(_prepare_launch(job, window, method).run)
-    return True
-
-
-def _add_winograd(job: Job, window: _Window, weight: Tensor) -> None:
+def _add_winograd(job: Job, op: Convolution, window: _Window) -> None:
     """Winograd's transforms spread an infinity, a NaN or an outlier's error over a tile. Such a call is direct."""
     slices, rows, columns = window.axes
-    tiled_axes = [slices, rows.in_winograd_tiles(dense=False), columns.in_winograd_tiles(dense=True)]
-    winograd = _prepare_launch(job, replace(window, axes=tiled_axes), C.WINOGRAD)
-    has_outlier = np.empty((), bool)
-    job.derived(weight, has_outlier, lambda target, data: target.fill(_has_outlying_weight(data)))
+    axes = [slices, rows.in_winograd_tiles(dense=False), columns.in_winograd_tiles(dense=True)]
+    tiled = replace(window, axes=axes, block=job.kernels.block, weights=[_winograd_weights(job, op, window)])
+    winograd = _prepare_launch(job, tiled, C.WINOGRAD, _workload(job, tiled, C.WINOGRAD).cheapest_cut())
+
+    def check_weight(_: Array, weight: Array) -> None:
+        winograd.description.has_outlying_weight = _has_outlying_weight(weight)
 
     @cache
-    def direct() -> _Launch:
-        return _prepare_launch(job, window, C.DIRECT)
+    def direct() -> Job:
+        other = job.again()
+        launch = _direct(other, op, window)
+        other.steps.append(launch or job.in_numpy)
+        return other
 
-    def convolve() -> None:
-        winograd.description.not_finite = bool(has_outlier)  # which ends each task at once
-        winograd.run()
-        if winograd.description.not_finite:
-            direct().run()
-
-    job.launches.append(convolve)
+    job.derived(op.weight, np.empty(0), check_weight)
+    job.steps.append(winograd._replace(otherwise=lambda: direct()()))
 
 
-def _prepare_launch(job: Job, window: _Window, method: int) -> _Launch:
-    lanes, winograd = job.kernels.lanes, method == C.WINOGRAD
-    combinations = _phase_combinations(window.axes)
-    taps = sum(prod(len(phase.reads) for phase in phases) for phases in combinations)
-    finishing_cost = 400 if winograd else 12 * len(combinations)  # of one vector of results, in vector operations
-    cut = Workload(
-        axes=window.axes,
+def _cheapest(job: Job, window: _Window, method: int) -> Launch | None:
+    """Staging each tap by itself wastes no positions between the rows of a small map, and no memory on a dilation."""
+    slices, rows, columns = window.axes
+    choices = [window]
+    if columns.reach * _NARROW >= columns.positions and window.filters >= _WORTH_STAGING_MORE:
+        choices.append(replace(window, axes=[slices, rows, replace(columns, dense=True)]))
+    if rows.reach > len(rows.places) * 2:
+        choices.append(replace(window, axes=[slices, replace(rows, dense=True), replace(columns, dense=True)]))
+    fitting = [w for w in choices if w.channels * geometry.staged_size(w.axes, Box(1, 1, 1)) <= _LARGEST_WINDOW]
+    cuts = [(_workload(job, choice, method).cheapest_cut(), choice) for choice in fitting]
+    if not cuts:
+        return None
+    cut, best = min(cuts, key=lambda pair: pair[0].cost)
+    return _prepare_launch(job, best, method, cut)
+
+
+def _taps(window: _Window) -> int:
+    return sum(prod(len(phase.reads) for phase in phases) for phases in _phase_combinations(window.axes))
+
+
+def _workload(job: Job, window: _Window, method: int) -> Workload:
+    phases = prod(len(axis.phases) for axis in window.axes)
+    finishing_cost = 400 if method == C.WINOGRAD else 12 * phases  # of one vector of results, in vector operations
+    return Workload(
+        axes=tuple(window.axes),
         images=window.images * window.groups,
         channels=window.channels,
         blocks=ceil_div(window.filters, window.block),
-        products=window.block * (taps * window.channels + finishing_cost),
-        lanes=lanes,
+        products=window.block * (_taps(window) * window.channels + finishing_cost),
+        lanes=job.kernels.lanes,
         threads=job.threads,
-        winograd=winograd,
-    ).cheapest_cut()
+        winograd=method == C.WINOGRAD,
+    )
 
+
+def _prepare_launch(job: Job, window: _Window, method: int, cut: Cut) -> Launch:
+    lanes, winograd = job.kernels.lanes, method == C.WINOGRAD
     vectors = ceil_div(geometry.staged_size(window.axes, cut.box), lanes)
     if vectors % 2 == 0:  # an odd number keeps the channels from sharing cache sets
         vectors += 1
     channel_stride = vectors * lanes
     channel_offsets = np.arange(1 if winograd else window.channels) * channel_stride  # Winograd stages one at a time
     described_phases = []
-    for phases, weights in zip(combinations, window.weights):
-        offsets = np.add.outer(geometry.tap_offsets(window.axes, cut.box, phases), channel_offsets).astype(np.int32)
+    for phases, weights in zip(_phase_combinations(window.axes), window.weights):
+        offsets = np.add.outer(channel_offsets, geometry.tap_offsets(window.axes, cut.box, phases)).astype(np.int32)
         origin = [phase.origin for phase in phases]
         described_phases.append(
             {"origin": origin, "depth": offsets.size, "offsets": job.pointer(offsets), "weights": weights}
@@ -249,7 +254,9 @@ def _prepare_launch(job: Job, window: _Window, method: int) -> _Launch:
 
     fields = {
         "x": window.x,
+        "x_size": window.images * window.groups * window.channels * prod(axis.input_length for axis in window.axes),
         "y": job.operand(job.result),
+        "indices": window.indices,
         "method": method,
         "groups": window.groups,
         "channels": window.channels,
@@ -264,10 +271,9 @@ def _prepare_launch(job: Job, window: _Window, method: int) -> _Launch:
         "operand_rounding": window.operand_rounding,
         "epilogue": window.epilogue,
     }
-    description = job.new("Window*", fields)
     scratch = _scratch_floats(window, cut.box, channel_stride, lanes, winograd)
-    work = job.result.static_size * (1 + taps * window.channels // 32)
-    return _Launch(job.launcher(C.WINDOW_KERNEL, description, tasks=cut.tasks, scratch=scratch, work=work), description)
+    work = job.result.static_size * (1 + _taps(window) * window.channels // 16)
+    return job.launch(C.WINDOW_KERNEL, job.new("Window*", fields), tasks=cut.tasks, scratch=scratch, work=work)
 
 
 def _describe_axis(job: Job, axis: Axis, box_length: int) -> Fields:
@@ -290,7 +296,7 @@ def _scratch_floats(window: _Window, box: Box, channel_stride: int, lanes: int, 
     pitch = (ceil_div(box.rows * (box.columns + columns.reach), lanes) + 1) * lanes
     spare = geometry.spare_size(window.axes, box)
     if not winograd:
-        return window.channels * channel_stride + window.block * pitch + spare
+        return window.channels * channel_stride + (window.block + 2) * pitch + spare
     inputs_and_sums = geometry.WINOGRAD_PRODUCTS * (window.channels + window.block + 1) * pitch
     weights = (geometry.WINOGRAD_INPUTS + 1) * C.WINOGRAD_CHUNK * window.block
     results = geometry.WINOGRAD_OUTPUTS**2 * pitch

@@ -2,60 +2,91 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from onnx2cann.compiler.run.memory import Memory
-from onnx2cann.compiler.run.native import streams, windows
-from onnx2cann.compiler.run.native.job import TYPES, Job, PreparedKernel, activation_of
+from onnx2cann.compiler.run.native import matrices, streams, windows
+from onnx2cann.compiler.run.native.job import CAST_TYPES, FLOAT_TYPES, TYPES, Job, activation_of
+from onnx2cann.compiler.run.native.launches import PreparedKernel
 from onnx2cann.compiler.run.native.library import chosen_kernels
 from onnx2cann.compiler.run.simulate.ties import with_exact_sums
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.ir.sizes import always_empty
-from onnx2cann.lowering.ops import arithmetic, assembly, convolution, copies, matmul, normalization, pooling, upsample
+from onnx2cann.lowering.ops import (
+    activations,
+    arithmetic,
+    assembly,
+    average_pooling,
+    convolution,
+    copies,
+    matmul,
+    normalization,
+    pooling,
+    unpooling,
+    upsample,
+)
 from onnx2cann.lowering.target.chips import Chip
 
 # Adds a call's work to a job, or returns False if the compiled kernels cannot run that form of it.
 JobBuilder = Callable[[Job, Any], bool]
 
 _JOB_BUILDERS: dict[type[Op], JobBuilder] = {
-    arithmetic.Add: streams.add,
-    arithmetic.Mul: streams.multiply,
-    arithmetic.Sub: streams.subtract,
+    activations.Prelu: streams.prelu,
+    arithmetic.Add: streams.binary,
+    arithmetic.Adds: streams.with_scalar,
+    arithmetic.Div: streams.binary,
+    arithmetic.Mul: streams.binary,
+    arithmetic.Muls: streams.with_scalar,
+    arithmetic.Sub: streams.binary,
     assembly.Cat: streams.cat,
+    average_pooling.GlobalAveragePool: streams.global_average_pool,
     convolution.Convolution: windows.convolution,
     copies.Cast: streams.unary,
     copies.Copy: streams.unary,
-    matmul.Matmul: windows.matmul,
+    matmul.Addmm: matrices.addmm,
+    matmul.Matmul: matrices.matmul,
     normalization.GroupNorm: streams.group_norm,
+    normalization.LayerNorm: streams.layer_norm,
     normalization.Softmax: streams.softmax,
+    pooling.IndexingPool: windows.max_pool,
     pooling.MaxPool: windows.max_pool,
+    unpooling.Unpool: streams.unpool,
     upsample.Upsample: streams.resample,
 }
 
 
 def prepare(op: Op, chip: Chip, memory: Memory, exact_sums: bool) -> PreparedKernel:
     """Returns the kernel for a call that has no run-time sizes."""
+    if job := compiled(op, chip, memory, exact_sums=exact_sums):
+        return job
     if exact_sums and isinstance(op, convolution.Convolution):
-        return partial(with_exact_sums(op).run, chip, memory.view)
-    return compiled(op, chip, memory) or partial(op.run, chip, memory.view)
+        op = with_exact_sums(op)
+    return partial(op.run, chip, memory.view)
 
 
-def compiled(op: Op, chip: Chip, memory: Memory, activation: Op | None = None) -> PreparedKernel | None:
+def compiled(op: Op, chip: Chip, memory: Memory, activation: Op | None = None, exact_sums: bool = False) -> Job | None:
     """Returns the call's compiled kernel, if it has one. With `activation`, it writes that call's result instead."""
     kernels = chosen_kernels()
-    build = _job_builder(op)
-    if kernels is None or build is None:
+    build: JobBuilder | None = streams.unary if activation_of(op) else _job_builder(op)
+    if kernels is None or build is None or not _has_tensors_for_the_kernels(op):
         return None
-    if any(always_empty(x.shape) or x.dtype not in TYPES for x in (*op.inputs, *op.outputs)):
-        return None
+    if exact_sums and isinstance(op, convolution.Convolution):
+        build = cast(JobBuilder, partial(windows.convolution, has_exact_ties=True))
     job = Job(kernels, chip, memory, op, activation)
     return job if build(job, op) else None
 
 
 def _job_builder(op: Op) -> JobBuilder | None:
-    if activation_of(op) is not None:
-        return streams.unary
-    for declaration, build in _JOB_BUILDERS.items():
-        if isinstance(op, declaration):
-            return build
-    return None
+    return next((build for base, build in _JOB_BUILDERS.items() if isinstance(op, base)), None)
+
+
+def _has_tensors_for_the_kernels(op: Op) -> bool:
+    """They compute in floats. Other types are only moved, or are indices, or one side of a cast."""
+    if any(always_empty(x.shape) for x in (op.outputs if isinstance(op, assembly.Cat) else (*op.inputs, *op.outputs))):
+        return False
+    types = {x.dtype for x in (*op.inputs, *op.outputs)}
+    if isinstance(op, assembly.Cat | copies.Copy) and len(types) == 1:
+        return types <= TYPES.keys()
+    if isinstance(op, copies.Cast | pooling.IndexingPool | unpooling.Unpool):
+        return types <= CAST_TYPES.keys() and not types.isdisjoint(FLOAT_TYPES)
+    return types <= FLOAT_TYPES.keys()

@@ -8,11 +8,9 @@ import numpy as np
 from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.optimise.memory_plan import ALIGNMENT
 from onnx2cann.compiler.run.memory import POISON, Memory
-from onnx2cann.compiler.run.native.job import PreparedKernel
-from onnx2cann.compiler.run.simulate.schedule import Schedule
+from onnx2cann.compiler.run.simulate.schedule import Schedule, run_call
 from onnx2cann.errors import Error
 from onnx2cann.lowering.declare.measuring import Measuring
-from onnx2cann.lowering.ir.refusal import KernelFault, Refusal
 from onnx2cann.lowering.ir.sizes import Values, high, is_variable, low
 from onnx2cann.lowering.ir.tensor import Array, Storage, Tensor
 from onnx2cann.lowering.ops.host import End
@@ -31,11 +29,10 @@ class Machine:
 
     def run(self, feeds: Mapping[str, Array]) -> dict[str, Array]:
         self.load(feeds)
-        kernels = self._schedule.fused_kernels
-        for position in self._schedule.order():
-            call = self._routine.calls[position]
-            if call in kernels:
-                _run(call, kernels[call])
+        try:
+            self._schedule.run_whole()
+        except MemoryError:
+            raise Error("a kernel of the simulator ran out of memory", "use smaller shapes") from None
         return self.outputs()
 
     def load(self, feeds: Mapping[str, Array]) -> None:
@@ -61,7 +58,7 @@ class Machine:
                 yield position, call
 
     def execute(self, call: Call) -> None:
-        _run(call, self._schedule.kernel(call))
+        run_call(call, self._schedule.kernel(call))
 
     def view(self, tensor: Tensor) -> Array:
         """Returns the tensor's elements, with the sizes that it has now."""
@@ -103,16 +100,6 @@ def _planned_memory(variant: Variant, arena: Array) -> Memory:
             start = variant.plan.offsets[buffer]
             memory.bind(buffer, arena[start : start + buffer.nbytes].view(buffer.dtype))
     return memory
-
-
-def _run(call: Call, kernel: PreparedKernel) -> None:
-    try:
-        kernel()
-    except MemoryError:
-        raise Error(f"{call.name} for node '{', '.join(call.nodes)}' ran out of memory", "use smaller shapes") from None
-    except (KernelFault, Refusal, OverflowError) as fault:
-        cause = f"{call.name} for node '{', '.join(call.nodes)}' failed: {fault}"
-        raise Error(cause, "check the data that reaches this node") from None
 
 
 class _Workplace(NamedTuple):

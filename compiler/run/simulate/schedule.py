@@ -6,22 +6,52 @@ The schedule adapts to the memory plan, which is the chip's and knows nothing of
 from collections.abc import Iterator, Mapping
 from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 from onnx2cann.caching import cached_property
 from onnx2cann.compiler.module import Variant
 from onnx2cann.compiler.run.memory import Memory
-from onnx2cann.compiler.run.native.job import PreparedKernel, activation_of
+from onnx2cann.compiler.run.native.job import Job, activation_of
+from onnx2cann.compiler.run.native.launches import Launch, PreparedKernel, in_series
 from onnx2cann.compiler.run.simulate.kernels import compiled, prepare
 from onnx2cann.compiler.run.simulate.ties import needs_exact_sums
 from onnx2cann.errors import Error
 from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.declare.run_time import run_time_sizes, with_sizes
+from onnx2cann.lowering.ir.refusal import KernelFault, Refusal
 from onnx2cann.lowering.ir.sizes import Values, always_empty, static
 from onnx2cann.lowering.ir.tensor import Array, Buffer, Storage, Tensor
-from onnx2cann.lowering.ops.host import Block, Bookkeeping, If
+from onnx2cann.lowering.ops.host import Block, Bookkeeping, End, If
 from onnx2cann.lowering.routine import Call
 from onnx2cann.lowering.target.chips import Chip
+
+# The steps of a recurrent layer come back in every run, so the kernels of small calls are kept.
+_MOST_KEPT, _SMALL_TENSOR = 1024, 2**16
+
+
+class Stretch(NamedTuple):
+    """Calls that always run one after another."""
+
+    kernels: list[PreparedKernel]
+    last: int  # the position of the last
+
+
+def run_call(call: Call, kernel: PreparedKernel) -> None:
+    try:
+        kernel()
+    except MemoryError:
+        raise Error(f"{call.name} for node '{', '.join(call.nodes)}' ran out of memory", "use smaller shapes") from None
+    except (KernelFault, Refusal, OverflowError) as fault:
+        cause = f"{call.name} for node '{', '.join(call.nodes)}' failed: {fault}"
+        raise Error(cause, "check the data that reaches this node") from None
+
+
+def _blaming(call: Call, step: Launch | PreparedKernel) -> Launch | PreparedKernel:
+    """Returns a step of the call's job that names the call if it fails."""
+    if not isinstance(step, Launch):
+        return partial(run_call, call, step)
+    return step._replace(otherwise=step.otherwise and partial(run_call, call, step.otherwise))
 
 
 class Schedule:
@@ -80,11 +110,11 @@ class Schedule:
     def fused_kernels(self) -> dict[Call, PreparedKernel]:
         """The kernels of a whole run. An activation that is fused into the call before it has none."""
         calls, last_read = self._routine.calls, self._routine.last_reads()
-        kernels = {}
+        kernels: dict[Call, PreparedKernel] = {}
         absorbed = set()
         for call, following in pairwise(calls):
             if self._can_fuse(call, following, last_read):
-                fused = compiled(call.op, self._chip, self._memory, activation=following.op)
+                fused = compiled(call.op, self._chip, self._memory, following.op, self._exact_sums)
                 if fused is not None:
                     kernels[call] = fused
                     absorbed.add(following)
@@ -93,13 +123,36 @@ class Schedule:
                 kernels[call] = self.kernel(call)
         return kernels
 
+    @cached_property
+    def stretches(self) -> dict[int, Stretch]:
+        """By its first position, each stretch of a whole run. No jump leads into one, or out of it before its end."""
+        calls, kernels = self._routine.calls, self.fused_kernels
+        stretches, steps, start = {}, list[Launch | PreparedKernel](), 0
+        for position, call in enumerate(calls):
+            kernel = kernels.get(call)
+            if isinstance(kernel, Job):
+                steps += (_blaming(call, step) for step in kernel.steps)
+            elif kernel:
+                steps.append(partial(run_call, call, kernel))
+            is_last = position == len(calls) - 1
+            if is_last or any(isinstance(near.op, Block | End) for near in calls[position : position + 2]):
+                stretches[start], steps, start = Stretch(in_series(steps), position), [], position + 1
+        return stretches
+
+    def run_whole(self) -> None:
+        position, stretches = 0, self.stretches
+        while stretch := stretches.get(position):
+            for kernel in stretch.kernels:
+                kernel()
+            position = self._after(stretch.last)
+
     def _can_fuse(self, call: Call, following: Call, last_read: Mapping[Buffer, Call]) -> bool:
         """Whether one kernel can run a call and the activation after it, with the same results.
 
         That kernel never writes the call's own result, and writes the activation's while it still reads its inputs.
         """
         op, activation = call.op, following.op
-        if self._exact_sums or run_time_sizes(op) or run_time_sizes(activation):
+        if run_time_sizes(op) or run_time_sizes(activation):
             return False
         if not op.outputs or op.moves_only or activation_of(op) is not None or activation_of(activation) is None:
             return False
@@ -130,25 +183,26 @@ class _ResizingKernel:
 
     def __init__(self, op: Op, chip: Chip, memory: Memory, values: Values, exact_sums: bool) -> None:
         self._op = op
-        self._sizes = run_time_sizes(op)
+        self._sizes = list({id(size): size for size in run_time_sizes(op)}.values())
         self._chip = chip
         self._memory = memory
         self._values = values
         self._exact_sums = exact_sums
-        self._kernel: PreparedKernel | None = None
-        self._prepared_for: list[int] = []
+        self._prepared: dict[tuple[int, ...], PreparedKernel] = {}
 
     def __call__(self) -> None:
         if isinstance(self._op, Measuring):
             self._measure(self._op)
             return
-        sizes = [self._values(size) for size in self._sizes]
-        if self._kernel is None or sizes != self._prepared_for:
+        sizes = tuple(map(self._values, self._sizes))
+        if sizes not in self._prepared:
             op = with_sizes(self._op, self._values)
             self._check(op)
-            self._kernel = prepare(op, self._chip, self._memory, self._exact_sums)
-            self._prepared_for = sizes
-        self._kernel()
+            is_small = all(x.static_size <= _SMALL_TENSOR for x in (*op.inputs, *op.outputs))
+            if not is_small or len(self._prepared) >= _MOST_KEPT:
+                self._prepared.clear()
+            self._prepared[sizes] = prepare(op, self._chip, self._memory, self._exact_sums)
+        self._prepared[sizes]()
 
     def _measure(self, op: Measuring) -> None:
         sized = with_sizes(op, self._values)

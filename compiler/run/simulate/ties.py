@@ -1,7 +1,8 @@
 """Keeps rounding from choosing the winner of a pooling window.
 
 When a pool's indices are used, the last bit of a near tie moves a whole value to another pixel. So in such a
-program convolutions sum in float64 and round once: equal inputs give equal results, whatever the BLAS or the tiling.
+program equal windows must give equal results. The compiled direct convolution does that, since it sums each in the same
+order. NumPy's BLAS does not, so there convolutions sum in float64 and round once.
 """
 
 from onnx2cann.lowering.declare.op import Op

@@ -68,7 +68,9 @@ def match_boxes(got: Proposals, want: Proposals, thresholds: Thresholds) -> Matc
 
     is_shifted = ~np.diagonal(_in_place(found_paired, true_paired))
     # NMS keeps another of two near-equal rivals.
-    is_swapped = is_shifted & _has_twin(true_paired, ours.candidates) & _has_twin(found_paired, theirs.candidates)
+    is_swapped = is_shifted.copy()
+    is_swapped[is_shifted] = _has_twin(true_paired[is_shifted], ours.candidates)
+    is_swapped[is_shifted] &= _has_twin(found_paired[is_shifted], theirs.candidates)
     may_be_swapped = is_shifted & ~is_swapped & _may_have_swapped(found_paired, true_paired, want)
     is_compared = ~is_swapped & ~may_be_swapped
 

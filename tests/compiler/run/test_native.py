@@ -15,13 +15,15 @@ from onnx2cann.compiler.run.native.library import usable_kernels
 from onnx2cann.compiler.run.simulate.kernels import compiled
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32
 from onnx2cann.lowering.ir.tensor import Tensor
-from onnx2cann.lowering.ops import activations, arithmetic, upsample_filtered, upsample_nearest
+from onnx2cann.lowering.ops import activations, arithmetic, maths, upsample_filtered, upsample_nearest
 from onnx2cann.lowering.ops.assembly import Cat
+from onnx2cann.lowering.ops.average_pooling import GlobalAveragePool
 from onnx2cann.lowering.ops.convolution import Convolution
 from onnx2cann.lowering.ops.copies import Cast, Copy
-from onnx2cann.lowering.ops.matmul import Matmul
-from onnx2cann.lowering.ops.normalization import GroupNorm, Softmax
-from onnx2cann.lowering.ops.pooling import MaxPool
+from onnx2cann.lowering.ops.matmul import Addmm, Matmul
+from onnx2cann.lowering.ops.normalization import GroupNorm, LayerNorm, Softmax
+from onnx2cann.lowering.ops.pooling import MaxPool, MaxPool2dWithIndices, MaxPool3dWithArgmax
+from onnx2cann.lowering.ops.unpooling import MaxUnpool2d
 from onnx2cann.lowering.target.chips import CHIPS, DEFAULT_CHIP
 from onnx2cann.models import yolo
 from onnx2cann.models.scene import scene_for
@@ -144,6 +146,66 @@ def test_matmul(kernels, dtype, batches, m, k, n):
     assert_agrees(Matmul(tensor((*batches[0], m, k), dtype), right, 0), kernels)
 
 
+@given(SETS, DTYPES, SOME_CHIPS, st.integers(1, 30), st.integers(1, 700), st.integers(1, 90), st.booleans())
+def test_products_with_a_bias_for_each_column_or_row(kernels, dtype, chip, m, k, n, is_round):
+    n *= 8 if is_round else 1
+    left, right = tensor((m, k), dtype), tensor((k, n), dtype, 1)
+    products = [
+        Addmm(tensor(n, dtype, 2), left, right, 1, 1, 1),
+        Matmul(tensor((k, m), dtype).move_axis(0, 1), right, 1),
+        convolution(
+            tensor((2, 2 * k, 1, n), dtype),
+            tensor((2 * m, k, 1, 1), dtype, 1),
+            tensor(2 * m, dtype),
+            pads=(0, 0),
+            groups=2,
+        ),
+    ]
+    for op in products:
+        assert_agrees(op, kernels, chip, ONE_STEP[op.operand_dtype(chip)])
+        np.testing.assert_array_equal(both(op, kernels, chip, threads=1)[0], both(op, kernels, chip)[0])
+
+
+@given(SETS, st.integers(1, 14), st.integers(1, 14), st.integers(1, 16), st.integers(1, 2))
+def test_small_maps_and_dilations_wider_than_them(kernels, height, width, dilation, stride):
+    x, weight = tensor((1, 5, height, width)), tensor((19, 5, 3, 3), seed=1)
+    assert_agrees(convolution(x, weight, tensor(19), (stride,) * 2, (dilation,) * 2, (dilation,) * 2), kernels)
+
+
+@given(SETS, DTYPES, st.integers(1, 3), st.integers(1, 3), st.integers(3, 40), st.booleans())
+def test_pools_with_indices_and_unpooling(kernels, dtype, kernel, stride, size, is_3d):
+    axes = 2 + is_3d
+    x = random_array((2, 2, *(3, size, size + 3)[-axes:]), dtype).round()  # many ties
+    x.flat[[7, 8]] = np.nan
+    pool = MaxPool3dWithArgmax if is_3d else MaxPool2dWithIndices
+    op = pool(Tensor.constant(x), (kernel,) * axes, (stride,) * axes, (0,) * axes, (1,) * axes, False)
+    assert_agrees(op, kernels, tolerance=0)
+    if not is_3d:
+        _, results = both(op, kernels)
+        assert_agrees(MaxUnpool2d(*(Tensor.constant(y.copy()) for y in results), x.shape[2:]), kernels, tolerance=0)
+
+
+@given(SETS, DTYPES, SOME_CHIPS, st.lists(st.integers(1, 9), min_size=1, max_size=4), st.integers(1, 1100))
+def test_rows_and_scalars(kernels, dtype, chip, outer, length):
+    x = tensor((2, *outer, length), dtype) if np.prod(outer) < 30 else tensor((2, *outer, length % 9 + 1), dtype)
+    scale, shift = (tensor(x.shape[-1:], dtype, seed) for seed in (1, 2))
+    exact = [arithmetic.Adds(x, 0.1, 1), arithmetic.Muls(x, 0.3), arithmetic.Div(x, scale), Copy(x.move_axis(-1, 0))]
+    for op in (*exact, activations.Prelu(x, tensor(outer[0], dtype))):
+        assert_agrees(op, kernels, chip, tolerance=0)
+    for op in (Softmax(x, -1), LayerNorm(x, x.shape[-1:], scale, shift, 1e-5), GlobalAveragePool(x)):
+        assert_agrees(op, kernels, chip)
+
+
+@given(SETS, st.sampled_from([np.uint8, np.int8, np.int32, np.int64, np.bool_]), st.integers(1, 40))
+def test_integers_are_moved_and_cast(kernels, dtype, length):
+    x = tensor((3, length), dtype)
+    ops = [Cat([x, x.slice(1, 0, 1).broadcast_to((3, 9))], 1), Copy(x.move_axis(0, 1))]
+    if dtype not in (np.int64, np.bool_):
+        ops += [Cast(x, F16), Cast(Tensor.constant(x.value * np.float32(1.3)), np.dtype(dtype))]
+    for op in ops:
+        assert_agrees(op, kernels, tolerance=0)
+
+
 @given(SETS, DTYPES, st.integers(1, 5), st.integers(1, 3), st.integers(5, 40), st.booleans())
 def test_max_pool(kernels, dtype, kernel, stride, size, ceil):
     x = random_array((2, 3, size, size + 3), dtype)
@@ -191,6 +253,8 @@ def test_every_half_precision_value_converts_and_activates_alike(kernels, soc):
                 np.testing.assert_array_equal(got.astype(F32), want.astype(F32))
         x = Tensor.constant(np.arange(2**16, dtype=np.uint16).view(F16).astype(F32))
         plain = [activations.Relu(x), activations.Sigmoid(x), activations.Silu(x), activations.Hardswish(x)]
+        np.testing.assert_allclose(*both(activations.GeluV2(x, 0), kernels), rtol=1e-6, atol=1e-6)
+        plain += [activations.Hardsigmoid(x), maths.Tanh(x), maths.Round(x)]
         for op in (*plain, activations.LeakyRelu(x, 0.1), activations.Clamp(x, None, 6)):
             np.testing.assert_allclose(*both(op, kernels), rtol=1e-6, atol=1e-36)
 

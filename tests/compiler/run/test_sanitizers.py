@@ -50,12 +50,17 @@ def run_kernel_tests(path):
     settings.load_profile("sanitized")
     from tests.compiler.run import test_native
 
-    assert library.usable_kernels()[0].run_tasks == sanitized.run_tasks
+    assert library.usable_kernels()[0].run_launches == sanitized.run_launches
     test_native.GUARD_BYTES = 0
     test_native.test_convolution()
     test_native.test_winograd()
     test_native.test_infinities_and_nan_go_only_where_a_direct_convolution_puts_them()
     test_native.test_matmul()
+    test_native.test_products_with_a_bias_for_each_column_or_row()
+    test_native.test_small_maps_and_dilations_wider_than_them()
+    test_native.test_pools_with_indices_and_unpooling()
+    test_native.test_rows_and_scalars()
+    test_native.test_integers_are_moved_and_cast()
     test_native.test_max_pool()
     test_native.test_resample()
     test_native.test_streams()

@@ -14,6 +14,8 @@
 #define NAME "avx2"
 #define LANES 8
 #define BLOCK 4
+#define TILE_ROWS 6
+#define TILE_VECTORS 2
 #define FROM_FLOAT16(half) _mm256_cvtph_ps((__m128i)(half))
 #define TO_FLOAT16_BITS(x) _mm256_cvtps_ph((__m256)(x), _MM_FROUND_TO_NEAREST_INT)
 #define LARGER_OR_SECOND(a, b) _mm256_max_ps(a, b)

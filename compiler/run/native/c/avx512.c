@@ -15,6 +15,8 @@
 #define NAME "avx512"
 #define LANES 16
 #define BLOCK 8
+#define TILE_ROWS 8
+#define TILE_VECTORS 3
 #define FROM_FLOAT16(half) _mm512_cvtph_ps((__m256i)(half))
 #define TO_FLOAT16_BITS(x) _mm512_cvtps_ph((__m512)(x), _MM_FROUND_TO_NEAREST_INT)
 #define LARGER_OR_SECOND(a, b) _mm512_max_ps(a, b)

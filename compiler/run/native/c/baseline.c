@@ -4,7 +4,11 @@
 #define LANES 4
 #ifdef __aarch64__
 #define BLOCK 8
+#define TILE_ROWS 4
+#define TILE_VECTORS 3
 #else
 #define BLOCK 4
+#define TILE_ROWS 4
+#define TILE_VECTORS 3
 #endif
 #include "kernels.h"

@@ -1,17 +1,30 @@
 /* What Python asks of the compiled kernels. The build has cffi generate the Python side from this file, so it
    can hold no preprocessor directive: include <stdint.h> before it. */
 
-enum Type { FLOAT32, FLOAT16, BFLOAT16 };
+enum Type { FLOAT32, FLOAT16, BFLOAT16, INT32, UINT8, INT8, INT64 }; /* integers are only cast or moved */
 enum Rounding { EXACT, TO_FLOAT16, TO_SATURATED_FLOAT16, TO_BFLOAT16, TO_HF32_10, TO_HF32_11 };
-enum Activation { NONE, CLAMP, LEAKY_RELU, SIGMOID, SILU, HARD_SWISH };
-enum Method { DIRECT, WINOGRAD, MAXIMUM };
-enum Arithmetic { COPY, ADD, SUBTRACT, MULTIPLY };
-enum Kernel { WINDOW_KERNEL, MAP_KERNEL, SOFTMAX_KERNEL, RESAMPLE_KERNEL, NORMALISE_KERNEL, KERNEL_COUNT };
+enum Activation { NONE, CLAMP, LEAKY_RELU, SIGMOID, SILU, HARD_SWISH, HARD_SIGMOID, GELU, TANH, ROUND };
+enum Method { DIRECT, WINOGRAD, MAXIMUM, MAXIMUM_AND_INDEX };
+/* MOVE keeps the bytes, and COPY goes through floats and the epilogue. */
+enum Arithmetic { MOVE, COPY, ADD, SUBTRACT, MULTIPLY, DIVIDE, PRELU };
+enum RowMethod { ROW_SOFTMAX, ROW_LAYER_NORM, ROW_MEAN };
+enum Kernel {
+    WINDOW_KERNEL,
+    MATMUL_KERNEL,
+    MAP_KERNEL,
+    SOFTMAX_KERNEL,
+    ROWS_KERNEL,
+    RESAMPLE_KERNEL,
+    NORMALISE_KERNEL,
+    UNPOOL_KERNEL,
+    KERNEL_COUNT
+};
 
 /* Sizes that decide how many tasks a job has, and how much scratch memory they need. */
 enum {
-    MAP_TASK = 8192,    /* elements of the inner axis in one task */
-    SOFTMAX_TASK = 256, /* likewise */
+    MAP_AXES = 6,
+    MAP_TASK = 8192,    /* elements in one task */
+    SOFTMAX_TASK = 256, /* elements of the inner axis in one task */
     PIECE = 1024,       /* elements that pass through the first-level cache at a time */
     WINOGRAD_CHUNK = 64 /* channels whose transformed weights stay in the cache */
 };
@@ -49,20 +62,24 @@ typedef struct {
 /* The outputs `position * output_step + origin`. Only a transposed convolution has several phases. */
 typedef struct {
     int64_t origin[3];
-    int64_t depth;          /* taps times channels */
+    int64_t depth;          /* channels times taps */
     const int32_t* offsets; /* of each of those in the staged box */
-    const float* weights;   /* [group][block of filters][tap][channel][filter] */
+    /* DIRECT: [filter][channel][tap]. WINOGRAD: [group][block of filters][tap][channel][filter].
+       MAXIMUM_AND_INDEX: how far each tap lies from the first in the input's plane. */
+    const float* weights;
 } Phase;
 
 /* A convolution or a maximum pool. */
 typedef struct {
     Operand x;
     Operand y;
+    Operand indices; /* of MAXIMUM_AND_INDEX, whose windows all lie inside the input */
+    int64_t x_size;
     int64_t method;
     int64_t groups;
     int64_t channels; /* of one group, as are the filters */
     int64_t filters;
-    int64_t block; /* filters that are packed together */
+    int64_t block; /* filters that stay together in a task */
     int64_t filter_parts;
     Axis axes[3];
     int64_t channel_stride; /* of the staged box */
@@ -71,21 +88,74 @@ typedef struct {
     const float* bias;
     int64_t operand_rounding;
     Epilogue epilogue;
-    int64_t not_finite; /* set by WINOGRAD beside an infinity, a NaN or an outlier; its results are then void */
+    int64_t has_outlying_weight;
+    int64_t is_void; /* set by WINOGRAD beside an infinity, a NaN or an outlier */
 } Window;
 
-/* Element by element over four axes. Along the last, `y` is dense, and `other` is dense or repeats. */
+/* A batch of matrices, over two axes. */
+typedef struct {
+    Operand x;
+    int64_t batch_strides[2];
+    int64_t row_stride;
+    int64_t column_stride;
+} Matrices;
+
+/* y = left * right + bias. The rows of `y` are dense. One task is a part of the rows by a panel of the columns. */
+typedef struct {
+    Matrices left;
+    Matrices right;
+    Matrices y;
+    int64_t batch[2];
+    int64_t rows;
+    int64_t depth;
+    int64_t columns;
+    int64_t panel;
+    int64_t row_parts;
+    const int32_t* row_offsets; /* if not null, the right factor is read where it is: too few rows would use a panel */
+    int64_t left_rounding;
+    int64_t right_rounding;
+    const float* row_bias;    /* [batch[1]][rows], or null */
+    const float* column_bias; /* with room for a whole vector more, or null */
+    Epilogue epilogue;
+} Matmul;
+
+/* Element by element. One task is `band` steps along the last axis but one, by at most MAP_TASK along the last. */
 typedef struct {
     Operand x;
     Operand other;
     Operand y;
-    int64_t shape[4];
-    int64_t x_strides[4];
-    int64_t other_strides[4];
-    int64_t y_strides[4];
-    int64_t arithmetic; /* SOFTMAX_KERNEL ignores it, and works along axis 2 */
+    int64_t shape[MAP_AXES];
+    int64_t x_strides[MAP_AXES];
+    int64_t other_strides[MAP_AXES];
+    int64_t y_strides[MAP_AXES];
+    int64_t band;
+    int64_t arithmetic; /* SOFTMAX_KERNEL ignores both, and works along the last axis but one */
     Epilogue epilogue;
 } Map;
+
+/* Works along each of `count` dense rows. One task is `band` of them. */
+typedef struct {
+    Operand x;
+    Operand y;
+    int64_t method;
+    int64_t count;
+    int64_t length;
+    int64_t band;
+    const float* scale; /* of ROW_LAYER_NORM, each with room for a whole vector more */
+    const float* shift;
+    double epsilon;
+    Epilogue epilogue;
+} Rows;
+
+/* Puts each element where its index says, in a plane of zeros. One task is one plane. */
+typedef struct {
+    Operand x;
+    Operand indices; /* int32 */
+    Operand y;
+    int64_t input_plane;
+    int64_t output_plane;
+    int64_t is_void; /* set beside an index that lies outside the plane */
+} Unpool;
 
 /* The inputs that each output reads along one axis, and their weights. */
 typedef struct {
@@ -128,12 +198,25 @@ typedef void (*Task)(void* job, int64_t index, float* scratch);
 typedef struct {
     const char* name;
     int64_t lanes;
-    int64_t block;
+    int64_t block;     /* the filters that Winograd's products hold in registers */
+    int64_t tile_rows; /* and the rows and the columns that the other products do */
+    int64_t tile_columns;
     Task tasks[KERNEL_COUNT];
 } KernelSet;
 
 /* Returns the kernels of an instruction set that this processor has. Rank 0 is the best; past the last is null. */
 const KernelSet* usable_kernels(int64_t rank);
 
-/* Runs tasks 0 to count - 1, and returns 0; or -1 without memory. A caller that finds the pool busy works alone. */
-int64_t run_tasks(Task task, void* job, int64_t count, int64_t scratch_floats, int64_t threads);
+/* The tasks of one job. */
+typedef struct {
+    Task task;
+    void* job;
+    int64_t count;
+    int64_t scratch_floats;
+    int64_t threads;
+    int64_t* is_void; /* a flag in the job by which it gives its work back, or null */
+} Launch;
+
+/* Runs the launches in order, up to one that gives its work back. Returns how many were done, or -1 without memory.
+   A caller that finds the pool busy works alone. */
+int64_t run_launches(const Launch* launches, int64_t count);

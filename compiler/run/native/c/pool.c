@@ -128,7 +128,8 @@ static void start_workers(int64_t wanted) {
     }
 }
 
-int64_t run_tasks(Task task, void* job, int64_t count, int64_t scratch_floats, int64_t threads) {
+/* Returns 0, or -1 without memory. */
+static int64_t run_tasks(Task task, void* job, int64_t count, int64_t scratch_floats, int64_t threads) {
     float* scratch = scratch_of((size_t)scratch_floats);
     if (!scratch) return -1;
     if (threads < 2 || count < 2 || pthread_mutex_trylock(&pool.owner) != 0) {
@@ -154,4 +155,14 @@ int64_t run_tasks(Task task, void* job, int64_t count, int64_t scratch_floats, i
     while (atomic_load(&pool.helping)) sched_yield();
     pthread_mutex_unlock(&pool.owner);
     return 0;
+}
+
+int64_t run_launches(const Launch* launches, int64_t count) {
+    for (int64_t done = 0; done < count; ++done) {
+        const Launch* launch = &launches[done];
+        if (launch->is_void) *launch->is_void = 0;
+        if (run_tasks(launch->task, launch->job, launch->count, launch->scratch_floats, launch->threads)) return -1;
+        if (launch->is_void && *launch->is_void) return done;
+    }
+    return count;
 }

@@ -1,52 +1,72 @@
-/* The matrix product at the heart of every convolution: a few filters by up to three vectors, held in registers.
+/* The matrix product at the heart of convolutions and matrix multiplications: a tile of it is held in registers.
    Each sum runs over its terms in order, so a result depends neither on its place nor on the thread count. */
 
+#define TILE (TILE_VECTORS * LANES)
+#define MOST_VECTORS 8
+
+/* Up to TILE_ROWS rows of the left factor, by some columns of the right one. */
 typedef struct {
-    const float* weights; /* [depth][block] */
-    const float* inputs;
-    const int32_t* offsets; /* of each term's inputs; if null, they are `input_stride` apart */
-    int64_t input_stride;
+    const float* left;
+    int64_t left_stride;
+    const float* right;     /* a panel: [tile][depth][TILE] */
+    const int32_t* offsets; /* if not null, `right` is a staged box instead, and each term's row starts at these */
     int64_t depth;
-    float* sums; /* [block][sum_stride] */
+    const float* bias; /* one for each row, or null */
+    float* sums;
     int64_t sum_stride;
-    int accumulate;
 } Product;
 
-INLINE void multiply_tile(const Product* p, int64_t column, const int block, const int vectors, const int indexed) {
-    Floats sums[BLOCK][3];
-    UNROLLED for (int m = 0; m < block; ++m) {
-        UNROLLED for (int v = 0; v < vectors; ++v) {
-            sums[m][v] = p->accumulate ? load(p->sums + m * p->sum_stride + column + v * LANES) : splat(0);
-        }
-    }
-    const float* weights = p->weights;
-    const float* inputs = p->inputs + column;
-    for (int64_t k = 0; k < p->depth; ++k, weights += block) {
-        const float* row = inputs + (indexed ? p->offsets[k] : k * p->input_stride);
-        Floats x[3];
+INLINE void multiply_tile(const Product* p, int64_t column, const int rows, const int vectors, const int indexed) {
+    Floats sums[TILE_ROWS][MOST_VECTORS];
+    UNROLLED for (int m = 0; m < rows; ++m) { UNROLLED for (int v = 0; v < vectors; ++v) sums[m][v] = splat(0); }
+    const float* const right = p->right + (indexed ? column : column * p->depth);
+    _Pragma("GCC unroll 2") for (int64_t k = 0; k < p->depth; ++k) {
+        const float* const row = right + (indexed ? p->offsets[k] : k * TILE);
+        Floats x[MOST_VECTORS];
         UNROLLED for (int v = 0; v < vectors; ++v) x[v] = load(row + v * LANES);
-        UNROLLED for (int m = 0; m < block; ++m) {
-            UNROLLED for (int v = 0; v < vectors; ++v) sums[m][v] += x[v] * weights[m];
+        UNROLLED for (int m = 0; m < rows; ++m) {
+            const float factor = p->left[m * p->left_stride + k];
+            UNROLLED for (int v = 0; v < vectors; ++v) sums[m][v] += x[v] * factor;
         }
     }
-    UNROLLED for (int m = 0; m < block; ++m) {
-        UNROLLED for (int v = 0; v < vectors; ++v) store(p->sums + m * p->sum_stride + column + v * LANES, sums[m][v]);
+    UNROLLED for (int m = 0; m < rows; ++m) {
+        const float bias = p->bias ? p->bias[m] : -0.f; /* which changes nothing, not even the sign of a zero */
+        UNROLLED for (int v = 0; v < vectors; ++v)
+            store(p->sums + m * p->sum_stride + column + v * LANES, sums[m][v] + bias);
     }
 }
 
-INLINE void multiply_columns(const Product* product, int64_t columns, const int block, const int indexed) {
+INLINE void multiply_columns(const Product* product, int64_t columns, const int rows, const int indexed) {
     const Product p = *product; /* a copy, which the stores cannot alias */
     int64_t left = divide_up(columns, LANES);
     int64_t column = 0;
-    /* Four vectors go as two and two, since a tile of one is slow. */
-    for (; left == 3 || left > 4; left -= 3, column += 3 * LANES) multiply_tile(&p, column, block, 3, indexed);
-    for (; left >= 2; left -= 2, column += 2 * LANES) multiply_tile(&p, column, block, 2, indexed);
-    if (left > 0) multiply_tile(&p, column, block, 1, indexed);
+    /* Few rows need more vectors to keep the multipliers busy. */
+    if (indexed && rows == 1) {
+        for (; left >= 8; left -= 8, column += 8 * LANES) multiply_tile(&p, column, rows, 8, indexed);
+    }
+    if (indexed && rows <= 2) {
+        for (; left >= 4; left -= 4, column += 4 * LANES) multiply_tile(&p, column, rows, 4, indexed);
+    }
+    for (; left >= TILE_VECTORS; left -= TILE_VECTORS, column += TILE)
+        multiply_tile(&p, column, rows, TILE_VECTORS, indexed);
+    if (TILE_VECTORS > 2 && left == 2) multiply_tile(&p, column, rows, 2, indexed);
+    if (left == 1) multiply_tile(&p, column, rows, 1, indexed);
 }
 
-__attribute__((noinline)) static void multiply(const Product* p, int64_t columns, int64_t block) {
-    if (!p->offsets) return multiply_columns(p, columns, BLOCK, 0);
-    if (block == BLOCK) return multiply_columns(p, columns, BLOCK, 1);
-    if (block == 2) return multiply_columns(p, columns, 2, 1);
-    multiply_columns(p, columns, 1, 1);
+/* Returns how many of the rows that are left to multiply at once. Only these counts have a loop of their own. */
+INLINE int64_t rows_at_once(int64_t left) {
+    if (left >= TILE_ROWS && (left != TILE_ROWS + 2 || TILE_ROWS != 6)) return TILE_ROWS; /* 4 + 4 beats 6 + 2 */
+    return left >= 4 ? 4 : left >= 2 ? 2 : 1;
+}
+
+INLINE void multiply_rows(const Product* p, int64_t rows, int64_t columns, const int indexed) {
+    if (rows == TILE_ROWS) return multiply_columns(p, columns, TILE_ROWS, indexed);
+    if (rows == 4) return multiply_columns(p, columns, 4, indexed);
+    if (rows == 2) return multiply_columns(p, columns, 2, indexed);
+    multiply_columns(p, columns, 1, indexed);
+}
+
+__attribute__((noinline)) static void multiply(const Product* p, int64_t rows, int64_t columns) {
+    if (p->offsets) return multiply_rows(p, rows, columns, 1);
+    multiply_rows(p, rows, columns, 0);
 }

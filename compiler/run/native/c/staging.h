@@ -4,6 +4,7 @@
 /* One task of a Window. */
 typedef struct {
     int64_t image; /* counts groups too */
+    int64_t group;
     int64_t first[3], count[3];
     int64_t first_filter, end_filter;
     int64_t row, slice; /* strides of the staged box */
@@ -15,7 +16,7 @@ static Box find_box(const Window* job, int64_t index) {
     const int64_t part = index % job->filter_parts;
     box.first_filter = blocks * part / job->filter_parts * job->block;
     box.end_filter = MIN(blocks * (part + 1) / job->filter_parts * job->block, job->filters);
-    const int64_t group = index / job->filter_parts % job->groups;
+    box.group = index / job->filter_parts % job->groups;
     index /= job->filter_parts * job->groups;
     for (int a = 2; a >= 0; --a) {
         const Axis* axis = &job->axes[a];
@@ -24,14 +25,10 @@ static Box find_box(const Window* job, int64_t index) {
         box.count[a] = MIN(axis->box, axis->positions - box.first[a]);
         index /= boxes;
     }
-    box.image = index * job->groups + group;
+    box.image = index * job->groups + box.group;
     box.row = job->axes[2].box + job->axes[2].reach;
     box.slice = (job->axes[1].box + job->axes[1].reach) * box.row;
     return box;
-}
-
-INLINE void fill(float* to, int64_t count, float value) {
-    for (int64_t i = 0; i < count; i += LANES) store(to + i, splat(value));
 }
 
 INLINE Floats every_second(const float* from) { return SHUFFLE(load(from), load(from + LANES), EVEN); }
@@ -51,9 +48,45 @@ INLINE void pick(float* to, const float* from, int64_t count, int64_t step) {
     }
 }
 
+/* Picks from `from` and from `from + 1` at once, which share their loads. The second run goes `apart` further. */
+INLINE void pick_two(float* to, int64_t apart, const float* from, int64_t count, const int64_t step) {
+    for (int64_t i = 0; i < count; i += LANES, from += step * LANES) {
+        Floats a = load(from), b = load(from + LANES);
+        if (step == 4) { /* pairs of floats move as one */
+            a = SHUFFLE(a, b, EVEN_PAIR);
+            b = SHUFFLE(load(from + 2 * LANES), load(from + 3 * LANES), EVEN_PAIR);
+        }
+        store(to + apart + i, SHUFFLE(a, b, ODD));
+        store(to + i, SHUFFLE(a, b, EVEN));
+    }
+}
+
+/* Splits the staged rows of one slice by their column starts. */
+INLINE void pick_columns(const Window* job, const Box* box, const float* from, int64_t span, float* to,
+                         const int64_t step) {
+    const Axis* columns = &job->axes[2];
+    const int64_t height = job->axes[1].box + job->axes[1].reach, count = box->row, apart = box->slice;
+    for (int64_t j = 0; j < columns->start_count; ++j, to += apart) {
+        const float* const row = from + columns->starts[j] - columns->starts[0];
+        const int has_neighbour = j + 1 < columns->start_count && columns->starts[j + 1] == columns->starts[j] + 1;
+        if (!has_neighbour || (step != 2 && step != 4)) {
+            for (int64_t h = 0; h < height; ++h) pick(to + h * count, row + h * span, count, step);
+            continue;
+        }
+        for (int64_t h = 0; h < height; ++h) pick_two(to + h * count, apart, row + h * span, count, step);
+        /* The first run's last vector has run over the start of the second. */
+        for (int64_t h = 0, done = 0; count % LANES && h < height && done < LANES; ++h) {
+            for (int64_t i = 0; i < count && done < LANES; ++i) to[apart + done++] = row[h * span + i * step + 1];
+        }
+        ++j;
+        to += apart;
+    }
+}
+
 /* Stages the padded rows of one slice, `span` apart. A negative `plane` is all padding. Everything is written in
  * ascending order, so a vector may run over. */
-static void stage_rows(const Window* job, const Box* box, int64_t plane, int64_t start, float* to, int64_t span) {
+INLINE void stage_typed_rows(const Window* job, const Box* box, int64_t plane, int64_t start, float* to, int64_t span,
+                             const int64_t type) {
     const Axis* rows = &job->axes[1];
     const Axis* columns = &job->axes[2];
     const float padding = job->method == MAXIMUM ? -INFINITY : 0;
@@ -61,18 +94,35 @@ static void stage_rows(const Window* job, const Box* box, int64_t plane, int64_t
     const int64_t from = MAX(left, 0);
     const int64_t count = MIN(left + span, columns->input_length) - from;
     const int64_t next_channel = job->axes[0].input_length * rows->input_length * columns->input_length;
-    for (int64_t h = 0; h < rows->box + rows->reach; ++h, to += span) {
-        const int64_t row = (box->first[1] + h) * rows->step + start;
-        if (plane < 0 || row < 0 || row >= rows->input_length || count <= 0) {
+    const int64_t height = rows->input_length, step = rows->step, pitch = columns->input_length;
+    const int64_t plane_start = plane * height * pitch + from, last_vector = job->x_size - whole_vectors(count);
+    const int64_t end = (box->first[1] + rows->box + rows->reach) * step + start;
+    const int looks_ahead = job->channels > 1;
+    const char* const x = address(&job->x, 0);
+    for (int64_t row = box->first[1] * step + start; row < end; row += step, to += span) {
+        if (plane < 0 || row < 0 || row >= height || count <= 0) {
             fill(to, span, padding);
             continue;
         }
-        const int64_t index = (plane * rows->input_length + row) * columns->input_length + from;
-        prefetch(&job->x, index + 2 * next_channel, count);
+        const int64_t index = plane_start + row * pitch;
+        const char* const source = x + index * width(type);
         fill(to, from - left, padding);
-        read_row(to + from - left, &job->x, index, count);
+        if (index > last_vector) {
+            read_row(to + from - left, &job->x, index, count);
+        } else { /* what it reads beyond the row is overwritten */
+            for (int64_t i = 0; i < count; i += LANES) {
+                if (looks_ahead) __builtin_prefetch(source + (2 * next_channel + i) * width(type));
+                store(to + from - left + i, read_vector(source + i * width(type), type));
+            }
+        }
         fill(to + from - left + count, span - (from - left) - count, padding);
     }
+}
+
+static void stage_rows(const Window* job, const Box* box, int64_t plane, int64_t start, float* to, int64_t span) {
+    if (job->x.type == FLOAT32) return stage_typed_rows(job, box, plane, start, to, span, FLOAT32);
+    if (job->x.type == FLOAT16) return stage_typed_rows(job, box, plane, start, to, span, FLOAT16);
+    stage_typed_rows(job, box, plane, start, to, span, BFLOAT16);
 }
 
 /* Stages one channel, as [slice start][row start][slice][column start][row][column]. `spare` holds one slice's rows. */
@@ -94,12 +144,14 @@ static void stage_channel(const Window* job, const Box* box, int64_t channel, fl
                 to += box->slice;
                 continue;
             }
-            for (int64_t j = 0; j < columns->start_count; ++j) {
-                const float* row = spare + columns->starts[j] - columns->starts[0];
-                for (int64_t h = 0; h < rows->box + rows->reach; ++h, row += span, to += box->row) {
-                    pick(to, row, box->row, columns->step);
-                }
+            if (columns->step == 2) {
+                pick_columns(job, box, spare, span, to, 2);
+            } else if (columns->step == 4) {
+                pick_columns(job, box, spare, span, to, 4);
+            } else {
+                pick_columns(job, box, spare, span, to, columns->step);
             }
+            to += columns->start_count * box->slice;
         }
     }
     round_row(begin, to - begin, job->operand_rounding);

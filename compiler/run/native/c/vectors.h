@@ -1,4 +1,4 @@
-/* Vectors of LANES floats, and rows of them. GCC and Clang turn these into each processor's instructions. */
+/* Vectors of LANES floats. GCC and Clang turn these into each processor's instructions. */
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
@@ -31,6 +31,8 @@ typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
 /* For SHUFFLE: the lane, of two vectors laid end to end, that goes to lane `i`. */
 #define LANE(i) i
 #define EVEN(i) (2 * i)
+#define EVEN_PAIR(i) (i / 2 * 4 + i % 2)
+#define ODD(i) (2 * i + 1)
 #define ZIP_LOW(i) (i / 2 + i % 2 * LANES)
 #define ZIP_HIGH(i) (ZIP_LOW(i) + LANES / 2)
 
@@ -75,20 +77,51 @@ INLINE float total(Floats x) {
     return sum;
 }
 
+/* The steps of an exponential each wait for the one before, so it pays to take them for several vectors in turn. */
+#define IN_TURN 4
+#define EACH(count) UNROLLED for (int v = 0; v < (count); ++v)
+
 /* 2^n times a minimax polynomial on |r| <= ln 2 / 2, whose error is 1e-7. At the bounds, 2^n is 0 and infinity. */
-INLINE Floats exponential(Floats x) {
+INLINE void exponentiate(Floats* x, const int count) {
     const float shift = 0x1.8p23f + 127; /* adding it leaves the biased exponent in the low bits */
-    x = clamp(x, -88.f, 89.f);
-    const Floats shifted = x * 1.44269504f + shift;
-    const Floats n = shifted - shift;
-    const Floats r = x - n * 0.693359375f + n * 2.12194440e-4f;
-    Floats p = r * 0.008290315f + 0.041897929f;
-    p = p * r + 0.166676362f;
-    p = p * r + 0.499991495f;
-    p = p * r + 0.999999707f;
-    p = p * r + 1;
-    return p * (Floats)((Bits)shifted << 23);
+    Floats shifted[IN_TURN], p[IN_TURN];
+    EACH(count) x[v] = clamp(x[v], -88.f, 89.f);
+    EACH(count) shifted[v] = x[v] * 1.44269504f + shift;
+    EACH(count) x[v] = x[v] - (shifted[v] - shift) * 0.693359375f + (shifted[v] - shift) * 2.12194440e-4f;
+    EACH(count) p[v] = x[v] * 0.008290315f + 0.041897929f;
+    EACH(count) p[v] = p[v] * x[v] + 0.166676362f;
+    EACH(count) p[v] = p[v] * x[v] + 0.499991495f;
+    EACH(count) p[v] = p[v] * x[v] + 0.999999707f;
+    EACH(count) p[v] = p[v] * x[v] + 1;
+    EACH(count) x[v] = p[v] * (Floats)((Bits)shifted[v] << 23);
 }
+
+INLINE Floats exponential(Floats x) {
+    exponentiate(&x, 1);
+    return x;
+}
+
+/* As MAP_ROW, for an expression of `x` and of `e`, the exponential of `exponent`. */
+#define MAP_WITH_EXPONENTIAL(from, to, count, exponent, expression)                                    \
+    {                                                                                                  \
+        int64_t at = 0;                                                                                \
+        for (; at + IN_TURN * LANES <= (count); at += IN_TURN * LANES) {                               \
+            Floats powers[IN_TURN];                                                                    \
+            EACH(IN_TURN) {                                                                            \
+                const Floats x = load((from) + at + v * LANES);                                        \
+                powers[v] = exponent;                                                                  \
+            }                                                                                          \
+            exponentiate(powers, IN_TURN);                                                             \
+            EACH(IN_TURN) {                                                                            \
+                const Floats x __attribute__((unused)) = load((from) + at + v * LANES), e = powers[v]; \
+                store((to) + at + v * LANES, expression);                                              \
+            }                                                                                          \
+        }                                                                                              \
+        for (; at < (count); at += LANES) {                                                            \
+            const Floats x = load((from) + at), e = exponential(exponent);                             \
+            store((to) + at, expression);                                                              \
+        }                                                                                              \
+    }
 
 #ifndef FROM_FLOAT16
 INLINE Floats from_float16(Halves half) {
@@ -116,70 +149,17 @@ INLINE Floats rounded_to_bfloat16(Floats x) {
     return choose(is_nan(x), splat(NAN), (Floats)(((Bits)x + 0x7fff + ((Bits)x >> 16 & 1)) & 0xffff0000));
 }
 
-INLINE int64_t width(int64_t type) { return type == FLOAT32 ? 4 : 2; }
-INLINE char* address(const Operand* x, int64_t index) { return *x->slot + (x->offset + index) * width(x->type); }
-
-/* For jumps between planes, which the processor does not foresee. Only a hint, so it may point past the tensor. */
-INLINE void prefetch(const Operand* x, int64_t index, int64_t count) {
-    const char* const first = address(x, index);
-    for (int64_t at = 0; at < count * width(x->type); at += 64) __builtin_prefetch(first + at);
+INLINE void fill(float* to, int64_t count, float value) {
+    for (int64_t i = 0; i < count; i += LANES) store(to + i, splat(value));
 }
 
-INLINE Floats read_vector(const char* from, int64_t type) {
-    if (type == FLOAT32) return load((const float*)from);
-    Halves half;
-    memcpy(&half, from, sizeof half);
-    return type == FLOAT16 ? from_float16(half) : (Floats)(__builtin_convertvector(half, Bits) << 16);
-}
-
-INLINE void write_vector(char* to, Floats x, int64_t type) {
-    if (type == FLOAT32) return store((float*)to, x);
-    const Halves half =
-        type == FLOAT16 ? to_float16(x) : __builtin_convertvector((Bits)rounded_to_bfloat16(x) >> 16, Halves);
-    memcpy(to, &half, sizeof half);
-}
-
-/* Rows touch exactly their own elements of a tensor, by a last vector that overlaps the one before.
-   The floats are scratch memory, which always has room for a whole vector more. */
-INLINE void read_typed_row(float* to, const char* from, int64_t count, int64_t type) {
-    if (count < LANES) {
-        char few[sizeof(Floats)] = {0};
-        memcpy(few, from, (size_t)(count * width(type)));
-        return store(to, read_vector(few, type));
-    }
-    for (int64_t i = 0; i < count - LANES; i += LANES) store(to + i, read_vector(from + i * width(type), type));
-    store(to + count - LANES, read_vector(from + (count - LANES) * width(type), type));
-}
-
-INLINE void write_typed_row(char* to, const float* from, int64_t count, int64_t type) {
-    if (count < LANES) {
-        char few[sizeof(Floats)];
-        write_vector(few, load(from), type);
-        memcpy(to, few, (size_t)(count * width(type)));
-        return;
-    }
-    for (int64_t i = 0; i < count - LANES; i += LANES) write_vector(to + i * width(type), load(from + i), type);
-    write_vector(to + (count - LANES) * width(type), load(from + count - LANES), type);
-}
-
-static void read_row(float* to, const Operand* x, int64_t index, int64_t count) {
-    if (x->type == FLOAT32) return read_typed_row(to, address(x, index), count, FLOAT32);
-    if (x->type == FLOAT16) return read_typed_row(to, address(x, index), count, FLOAT16);
-    read_typed_row(to, address(x, index), count, BFLOAT16);
-}
-
-static void write_row(const Operand* y, int64_t index, const float* from, int64_t count) {
-    if (y->type == FLOAT32) return write_typed_row(address(y, index), from, count, FLOAT32);
-    if (y->type == FLOAT16) return write_typed_row(address(y, index), from, count, FLOAT16);
-    write_typed_row(address(y, index), from, count, BFLOAT16);
-}
-
-/* Replaces each vector of `count` floats at `row` by an expression of that vector, `x`, and of its offset, `i`. */
-#define TRANSFORM(row, count, expression)          \
+/* For each vector of `count` floats, stores an expression of that vector, `x`, and of its offset, `i`. */
+#define MAP_ROW(from, to, count, expression)       \
     for (int64_t i = 0; i < (count); i += LANES) { \
-        const Floats x = load((row) + i);          \
-        store((row) + i, expression);              \
+        const Floats x = load((from) + i);         \
+        store((to) + i, expression);               \
     }
+#define TRANSFORM(row, count, expression) MAP_ROW(row, row, count, expression)
 
 /* What a chip without IEEE infinities keeps of values bound for float16. */
 INLINE Floats saturated(Floats x) { return clamp(choose(is_nan(x), splat(0), x), -65504, 65504); }
@@ -203,29 +183,4 @@ static void round_row(float* row, int64_t count, int64_t rounding) {
             TRANSFORM(row, count, choose(is_nan(x), x, (Floats)(((Bits)x + unit / 2) & -unit)));
             break;
     }
-}
-
-/* Never inlined, so that an activation gives the same bits whether or not it is fused into the call before. */
-__attribute__((noinline)) static void finish_row(float* row, int64_t count, const Epilogue* epilogue) {
-    const float low = (float)epilogue->low;
-    const float high = (float)epilogue->high;
-    round_row(row, count, epilogue->rounding);
-    switch (epilogue->activation) {
-        case CLAMP:
-            TRANSFORM(row, count, clamp(x, low, high));
-            break;
-        case LEAKY_RELU:
-            TRANSFORM(row, count, choose(x > 0, x, x * low));
-            break;
-        case SIGMOID:
-            TRANSFORM(row, count, 1 / (1 + exponential(-x)));
-            break;
-        case SILU:
-            TRANSFORM(row, count, x / (1 + exponential(-x)));
-            break;
-        case HARD_SWISH:
-            TRANSFORM(row, count, x * clamp(x + 3, 0, 6) / 6);
-            break;
-    }
-    round_row(row, count, epilogue->final_rounding);
 }

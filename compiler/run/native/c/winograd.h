@@ -76,6 +76,48 @@ INLINE void spread_weights(const float* weights, int64_t tap_stride, int64_t cou
     }
 }
 
+/* One of the 36 products, for BLOCK filters. */
+typedef struct {
+    const float* weights; /* [depth][BLOCK] */
+    const float* inputs;
+    int64_t input_stride;
+    int64_t depth;
+    float* sums;
+    int64_t sum_stride;
+    int accumulate;
+} Products;
+
+INLINE void multiply_vectors(const Products* p, int64_t column, const int vectors) {
+    Floats sums[BLOCK][3];
+    UNROLLED for (int m = 0; m < BLOCK; ++m) {
+        UNROLLED for (int v = 0; v < vectors; ++v) {
+            sums[m][v] = p->accumulate ? load(p->sums + m * p->sum_stride + column + v * LANES) : splat(0);
+        }
+    }
+    const float* weights = p->weights;
+    const float* row = p->inputs + column;
+    for (int64_t k = 0; k < p->depth; ++k, weights += BLOCK, row += p->input_stride) {
+        Floats x[3];
+        UNROLLED for (int v = 0; v < vectors; ++v) x[v] = load(row + v * LANES);
+        UNROLLED for (int m = 0; m < BLOCK; ++m) {
+            UNROLLED for (int v = 0; v < vectors; ++v) sums[m][v] += x[v] * weights[m];
+        }
+    }
+    UNROLLED for (int m = 0; m < BLOCK; ++m) {
+        UNROLLED for (int v = 0; v < vectors; ++v) store(p->sums + m * p->sum_stride + column + v * LANES, sums[m][v]);
+    }
+}
+
+__attribute__((noinline)) static void multiply_tiles(const Products* products, int64_t tiles) {
+    const Products p = *products; /* a copy, which the stores cannot alias */
+    int64_t left = divide_up(tiles, LANES);
+    int64_t column = 0;
+    /* Four vectors go as two and two, since one alone is slow. */
+    for (; left == 3 || left > 4; left -= 3, column += 3 * LANES) multiply_vectors(&p, column, 3);
+    for (; left >= 2; left -= 2, column += 2 * LANES) multiply_vectors(&p, column, 2);
+    if (left > 0) multiply_vectors(&p, column, 1);
+}
+
 /* Leaves the four rows of every tile, `4 * pitch` apart. Returns 0, or NaN if a result is not finite. */
 static float gather_sums(const float* sums, int64_t stride, int64_t tiles, float bias, float* rows, int64_t pitch) {
     Floats zero = splat(0);
@@ -104,7 +146,7 @@ static float gather_sums(const float* sums, int64_t stride, int64_t tiles, float
 /* Raises each peak to the magnitude of one channel's input at its place. */
 static void raise_peaks(const float* staged, int64_t count, float* peaks) {
     for (int64_t i = 0; i < count; i += LANES) {
-        const Floats magnitude = (Floats)((Bits)load(staged + i) & 0x7fffffff);
+        const Floats magnitude = magnitude_of(load(staged + i));
         const Floats peak = load(peaks + i);
         store(peaks + i, LARGER_OR_SECOND(magnitude, peak));
     }
@@ -145,7 +187,8 @@ static int has_outlier(const Window* job, const Box* box, const float* peaks, in
 }
 
 static void slide_winograd(Window* job, const Box* box, float* scratch) {
-    if (__atomic_load_n(&job->not_finite, __ATOMIC_RELAXED)) return;
+    if (job->has_outlying_weight) __atomic_store_n(&job->is_void, 1, __ATOMIC_RELAXED);
+    if (__atomic_load_n(&job->is_void, __ATOMIC_RELAXED)) return;
     const Axis* rows = &job->axes[1];
     const Axis* columns = &job->axes[2];
     const int64_t tiles = box->count[1] * box->row;
@@ -167,11 +210,11 @@ static void slide_winograd(Window* job, const Box* box, float* scratch) {
         raise_peaks(staged, job->channel_stride, peaks);
     }
     if (has_outlier(job, box, peaks, tiles)) {
-        __atomic_store_n(&job->not_finite, 1, __ATOMIC_RELAXED);
+        __atomic_store_n(&job->is_void, 1, __ATOMIC_RELAXED);
         return;
     }
 
-    const int64_t group = box->image % job->groups;
+    const int64_t group = box->group;
     const int64_t padded_filters = divide_up(job->filters, BLOCK) * BLOCK;
     for (int64_t filter = box->first_filter; filter < box->end_filter; filter += BLOCK) {
         const float* packed = job->phases->weights + (group * padded_filters + filter) * 9 * channels;
@@ -180,7 +223,7 @@ static void slide_winograd(Window* job, const Box* box, float* scratch) {
                 const int64_t depth = MIN(WINOGRAD_CHUNK, channels - c);
                 spread_weights(packed + c * BLOCK, channels * BLOCK, depth * BLOCK, weights, i);
                 for (int j = 0; j < 6; ++j) {
-                    const Product product = {
+                    const Products product = {
                         .weights = weights + j * WEIGHT_STRIDE,
                         .inputs = inputs + (6 * i + j) * input_stride + c * pitch,
                         .input_stride = pitch,
@@ -189,14 +232,14 @@ static void slide_winograd(Window* job, const Box* box, float* scratch) {
                         .sum_stride = pitch,
                         .accumulate = c > 0,
                     };
-                    multiply(&product, tiles, BLOCK);
+                    multiply_tiles(&product, tiles);
                 }
             }
         }
         for (int64_t m = filter; m < MIN(filter + BLOCK, box->end_filter); ++m) {
             const float bias = job->bias ? job->bias[group * job->filters + m] : 0;
             if (gather_sums(sums + (m - filter) * pitch, sum_stride, tiles, bias, results, pitch) != 0) {
-                __atomic_store_n(&job->not_finite, 1, __ATOMIC_RELAXED);
+                __atomic_store_n(&job->is_void, 1, __ATOMIC_RELAXED);
             }
             finish_row(results, 16 * pitch, &job->epilogue);
             const int64_t top = 4 * box->first[1];
