@@ -162,6 +162,17 @@ def inspect(
 
 
 @command
+def diff(
+    first: Annotated[Path, Argument(metavar="A.cann", help="A compiled program.")],
+    second: Annotated[Path, Argument(metavar="B.cann", help="The same model, compiled with other flags.")],
+) -> None:
+    """Show what differs between two programs, by ONNX node."""
+    from onnx2cann.compiler.view.diff import diff_text
+
+    print(diff_text(first, second))
+
+
+@command
 def run(
     model: ModelOrProgram,
     flags: SampleFlags,

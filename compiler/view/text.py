@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from onnx2cann.compiler.module import Module
+from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
 from onnx2cann.errors import Error, did_you_mean, printable
 from onnx2cann.lowering.declare.l0 import Step, Unit
@@ -40,6 +40,10 @@ def headline(module: Module) -> str:
         f"{len(module.node_types)} ONNX nodes -> {len(module.routine.calls)} calls for {module.chip.name} "
         f"({module.precision}), arena {size_text(module.arena_bytes)}, weights {size_text(module.weight_bytes)}"
     )
+
+
+def shapes_text(variant: Variant) -> str:
+    return ", ".join(f"{name}: {x.type}" for name, x in variant.routine.inputs.items())
 
 
 def frame_lines(inputs: Sequence[PixelInput]) -> Iterator[str]:
