@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from onnx2cann.lowering.ir.tensor import Buffer, Storage, TensorType
 from onnx2cann.lowering.routine import Call, Routine
 from onnx2cann.lowering.rules.catalogue import traits_of
 from onnx2cann.lowering.target.chips import Chip
+from onnx2cann.passes.fates import Fate
 from onnx2cann.passes.graph import main_origin
 from onnx2cann.passes.pictures.pixel_input import PixelInput
 from onnx2cann.passes.quantised.operators import is_quantised_operator
@@ -29,6 +30,7 @@ class Variant:
     routine: Routine
     plan: MemoryPlan
     pixels: tuple[PixelInput, ...] = ()
+    fates: Mapping[str, Fate] = field(default_factory=dict)  # why nodes have no call; older files do not say
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,7 @@ class Module:
     variants: tuple[Variant, ...]  # they share their weights and one arena
     node_types: dict[str, str]  # the operator of each node of the ONNX file
     notes: Sequence[str] = ()  # what the compiler assumed; a .cann file does not keep them
+    module_paths: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the PyTorch modules around a node
 
     def main_node(self, call: Call, value: str = "") -> str:
         return main_origin(call.nodes_of(value), self.node_types, traits_of)

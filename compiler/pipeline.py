@@ -9,6 +9,7 @@ from onnx2cann.compiler.limits import require_sane_arena, require_sane_tensors
 from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.optimise import optimise
 from onnx2cann.compiler.optimise.cleanup import share_weights
+from onnx2cann.compiler.optimise.fates import FateRecorder
 from onnx2cann.compiler.optimise.memory_plan import plan_memory
 from onnx2cann.compiler.options import Options
 from onnx2cann.errors import Error, UnsupportedError
@@ -75,17 +76,19 @@ def lower_graphs(graphs: Sequence[Graph], options: Options, observe: Observer = 
         max_dim = options.bound_for(graph.inputs)
         lowering = LoweringOptions(strict=options.strict, resize_strategy=options.resize_strategy, max_dim=max_dim)
         routines.append(lower_graph(graph, Builder(chip, lowering)))
-    for routine in routines:
-        optimise(routine, chip, observe)
+    recorders = [FateRecorder(routine, graph.fates, observe) for routine, graph in zip(routines, graphs)]
+    for routine, recorder in zip(routines, recorders):
+        optimise(routine, chip, recorder)
         require_sane_tensors(graphs[0].label, routine)
     if len(routines) > 1:
         share_weights(routines)
     variants = tuple(
-        Variant(routine, plan_memory(routine, chip), graph.pixels) for routine, graph in zip(routines, graphs)
+        Variant(routine, plan_memory(routine, chip), graph.pixels, recorder.fates)
+        for routine, graph, recorder in zip(routines, graphs, recorders)
     )
     for variant in variants:
         require_sane_arena(graphs[0].label, variant)
-    return Module(chip, mode, variants, graphs[0].node_types, graphs[0].notes)
+    return Module(chip, mode, variants, graphs[0].node_types, graphs[0].notes, graphs[0].module_paths)
 
 
 def _precision_mode(name: str, chip: Chip) -> str:

@@ -12,6 +12,7 @@ import onnx
 
 from onnx2cann.passes.arrays import Array as Array
 from onnx2cann.passes.arrays import StaticShape as StaticShape
+from onnx2cann.passes.fates import Fate, Reason
 from onnx2cann.passes.pictures.pixel_input import PixelInput
 from onnx2cann.passes.traits import Traits
 
@@ -128,8 +129,11 @@ class Graph:
     metadata: dict[str, str]
     traits_of: Callable[[str], Traits]
     depth: int = 0  # how many If and Loop nodes it lies in
+    owners: tuple[str, ...] = ()  # those nodes, by their origins
     notes: list[str] = field(default_factory=list)  # what was assumed of the model, for the user to know
     pixels: tuple[PixelInput, ...] = ()  # the inputs that take a camera's bytes
+    module_paths: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the PyTorch modules around a node
+    fates: dict[str, Fate] = field(default_factory=dict)  # by node; like `node_types`, shared with copies and subgraphs
 
     def copy(self) -> Graph:
         """Returns a graph whose nodes can be rewritten without changing this one. Constants are shared."""
@@ -154,6 +158,19 @@ class Graph:
 
     def main_origin(self, node: Node) -> str:
         return main_origin(node.origins, self.node_types, self.traits_of)
+
+    def distinct_origins(self, node: Node) -> list[str]:
+        """Returns the node's origins, without those that duplicate another and the If and Loop nodes around it."""
+
+        def is_distinct(name: str) -> bool:
+            fate = self.fates.get(name)
+            is_duplicate = fate is not None and fate.reason is Reason.DUPLICATE and fate.other in node.origins
+            return not is_duplicate and name not in self.owners
+
+        return list(filter(is_distinct, node.origins))
+
+    def record_fate(self, node: Node, reason: Reason, other: str = "") -> None:
+        self.fates.update(dict.fromkeys(self.distinct_origins(node), Fate(reason, other)))
 
     def remove_dead_nodes(self) -> None:
         """Drops the nodes, and the trailing optional outputs, that no graph output depends on."""

@@ -15,6 +15,7 @@ from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.parse import parse_model
 from onnx2cann.passes.simplify.guess import TypeGuesser
 from onnx2cann.passes.simplify.resolve import Evaluate, resolve
+from onnx2cann.passes.simplify.survivors import record_survivors
 from onnx2cann.passes.traits import Traits
 
 # Sees the graph after each named pass, with what that pass counted.
@@ -44,6 +45,7 @@ def import_model(
         resolve(graph, evaluate, guess_types, weights, subgraph_passes=simplify)
         observe("resolve", graph, {})
         observe("fuse", graph, fuse(graph, rewrites))
+        record_survivors(graph)
         return graph
 
     graph = parse_model(model, weights, inputs, select_outputs(model, out_nodes), traits_of)

@@ -22,6 +22,7 @@ from onnx2cann.lowering.ir.tensor import FORMATS, MAX_TENSOR_BYTES, Array, Buffe
 from onnx2cann.lowering.ops.catalogue import all_apis
 from onnx2cann.lowering.routine import Call, Routine
 from onnx2cann.lowering.target.chips import CHIPS, Chip
+from onnx2cann.passes.fates import Fate, Reason
 from onnx2cann.passes.read.weights import file_bytes
 
 _AGAIN = "copy it again, or compile the ONNX file again"
@@ -80,7 +81,8 @@ def _module(header: Any, weight_block: Array) -> Module:
     if any(_interface(variant) != _interface(first) for variant in others):
         raise ValueError("its shapes differ in their inputs or outputs")
     node_types = {name: _text(op) for name, op in header["nodes"].items()}
-    return Module(chip, _text(header["precision"]), (first, *others), node_types)
+    paths = {name: tuple(map(_text, path)) for name, path in header.get("module_paths", {}).items()}
+    return Module(chip, _text(header["precision"]), (first, *others), node_types, module_paths=paths)
 
 
 def _variant(stored: Any, buffers: list[Buffer], chip: Chip) -> Variant:
@@ -118,7 +120,9 @@ def _variant(stored: Any, buffers: list[Buffer], chip: Chip) -> Variant:
     offsets = {buffers[_count(number)]: _count(offset) for number, offset in stored["offsets"]}
     plan = MemoryPlan(offsets, _count(stored["arena_bytes"]))
     verify_plan(routine, plan, chip)
-    return Variant(routine, plan, tuple(pixels_from_json(item, routine.inputs) for item in stored.get("pixels", ())))
+    pixels = tuple(pixels_from_json(item, routine.inputs) for item in stored.get("pixels", ()))
+    fates = {name: Fate(Reason(reason), _text(other)) for name, (reason, other) in stored.get("fates", {}).items()}
+    return Variant(routine, plan, pixels, fates)
 
 
 def _interface(variant: Variant) -> list[Any]:

@@ -41,6 +41,7 @@ def _header(module: Module) -> dict[str, Any]:
         "soc": module.chip.name,
         "precision": module.precision,
         "nodes": module.node_types,
+        "module_paths": module.module_paths,
         "buffers": [
             [buffer.name, buffer.dtype.name, buffer.size, buffer.storage, buffer.bounded] for buffer in buffers
         ],
@@ -62,6 +63,7 @@ def _variant(variant: Variant, buffer_numbers: dict[Buffer, int]) -> dict[str, A
     routine, plan = variant.routine, variant.plan
     return {
         **({"pixels": list(map(pixels_to_json, variant.pixels))} if variant.pixels else {}),
+        "fates": variant.fates,
         "sizes": sizes.table(),
         "inputs": by_name(routine.inputs),
         "outputs": by_name(routine.outputs),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.store.read import read_module
+from onnx2cann.compiler.view.nodes import node_label, own_nodes
 from onnx2cann.compiler.view.text import shapes_text, size_text, time_text
 from onnx2cann.errors import Error, printable
 from onnx2cann.lowering.estimate.cost import estimate_calls
@@ -34,9 +35,7 @@ class _Side:
     variant: Variant
 
     def nodes_of(self, call: Call) -> Layer:
-        """Leaves out the If and Loop nodes around a call, or a whole body would be one layer."""
-        own = [name for name in call.nodes if self.module.node_types.get(name) not in ("If", "Loop")]
-        return tuple(own) or call.nodes[-1:] or (_NO_NODE,)
+        return own_nodes(self.module, call) or (_NO_NODE,)
 
 
 def diff_text(path_a: Path, path_b: Path) -> str:
@@ -108,7 +107,8 @@ def _layer_lines(a: _Side, b: _Side) -> Iterator[str]:
             _signed(new.result_bytes - old.result_bytes, size_text),
             _signed(new.weight_bytes - old.weight_bytes, size_text),
         ]
-        yield f"{''.join(f'{cell:>11}' for cell in cells)}  {', '.join(layer)}"
+        nodes = ", ".join(node_label(a.module, name) for name in layer)
+        yield "".join(f"{cell:>11}" for cell in cells) + f"  {nodes}"
         for sign, calls in (("-", old.calls - new.calls), ("+", new.calls - old.calls)):
             if calls:
                 counted = (name if count == 1 else f"{count} x {name}" for name, count in calls.items())

@@ -10,7 +10,7 @@ from onnx2cann.compiler.optimise.memory_plan import live_pieces
 from onnx2cann.compiler.view import layout
 from onnx2cann.compiler.view.diagram import Box, diagram
 from onnx2cann.compiler.view.pages import render
-from onnx2cann.compiler.view.text import NO_CALL, argument_text, headline, om_text, step_cost_text, time_text
+from onnx2cann.compiler.view.text import argument_text, headline, om_text, step_cost_text, time_text
 from onnx2cann.errors import Error
 from onnx2cann.lowering.estimate.cost import CallCost, estimate_calls
 from onnx2cann.lowering.routine import Call
@@ -52,7 +52,7 @@ def page_text(module: Module, title: str, comparison: Path | None) -> str:
         "firstCall": len(routine.inputs),
         "calls": calls,
         "nodes": list(module.node_types.items()),
-        "noCall": NO_CALL,
+        "noCall": "has no call",
         "arenaBytes": variant.plan.arena_bytes,
         "pieces": _arena_pieces(variant),
         "geometry": {

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from itertools import groupby
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy as np
 
 from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
-from onnx2cann.errors import Error, did_you_mean, printable
+from onnx2cann.compiler.view.nodes import fate_sentences, matching_nodes, node_label
+from onnx2cann.errors import printable
 from onnx2cann.lowering.declare.l0 import Step, Unit
 from onnx2cann.lowering.declare.parameters import Role
 from onnx2cann.lowering.declare.run_time import l0_chain
@@ -24,8 +24,6 @@ from onnx2cann.lowering.routine import Call, Routine
 from onnx2cann.lowering.target.chips import Chip
 from onnx2cann.passes.pictures import frame as frames
 from onnx2cann.passes.pictures.pixel_input import PixelInput
-
-NO_CALL = "needs no call: it is a view, was folded into a constant or a buffer, or is unused"
 
 
 def size_text(nbytes: float) -> str:
@@ -77,6 +75,9 @@ def summary(module: Module) -> Iterator[str]:
     costs = dict(zip(module.routine.calls, estimate_calls(module.routine, module.chip)))
     total = sum(cost.seconds for cost in costs.values())
     yield headline(module)
+    if len(module.variants) > 1:
+        shapes = printable(shapes_text(module.variants[0]))
+        yield f"{len(module.variants)} sets of shapes share that arena; the calls and the times here are for {shapes}"
     yield from frame_lines(module.variants[0].pixels)
     yield f"estimated time {time_text(total)}: a roofline, not a measurement; aclnn chooses its own tiles on a device"
     yield f"estimated {sum(cost.launches for cost in costs.values()):,} kernel launches in a run"
@@ -89,7 +90,7 @@ def summary(module: Module) -> Iterator[str]:
         yield f"{count:6}  {seconds / total:8.1%}  {name}"
     yield "\n  estimate  bound by  costliest calls"
     for call in sorted(costs, key=lambda call: costs[call].seconds, reverse=True)[:5]:
-        cost, nodes = costs[call], printable(", ".join(call.nodes))
+        cost, nodes = costs[call], printable(", ".join(node_label(module, name) for name in call.nodes))
         yield f"{time_text(cost.seconds):>10}  {cost.bound:8}  {call.name} {nodes}"
     if module.chip.board:
         yield from _measured_summary(module, module.chip.board.label)
@@ -109,18 +110,14 @@ def _measured_summary(module: Module, board: str) -> Iterator[str]:
 
 def listing(module: Module, level: str = "aclnn", node: str = "") -> Iterator[str]:
     """Lists the calls; with `node`, only those of ONNX nodes whose name holds that text or matches it as a glob."""
-    wanted = {name for name in module.node_types if node in name or fnmatchcase(name, node)}
-    if node and not wanted:
-        raise Error(f"no node's name matches '{node}'", did_you_mean(node, module.node_types))
+    wanted = matching_nodes(module, node) if node else None
     for variant in module.variants:
-        lines = RoutineText(variant.routine, module.chip, variant.plan).lines(level, wanted if node else None)
-        yield from map(printable, lines)
-    if not node:
-        return
-    called = {name for variant in module.variants for call in variant.routine.calls for name in call.nodes}
-    for name, op_type in module.node_types.items():
-        if name in wanted and name not in called:
-            yield printable(f"// {op_type} {name} {NO_CALL}")
+        yield from map(printable, RoutineText(variant.routine, module.chip, variant.plan).lines(level, wanted))
+        if wanted is None:
+            continue
+        for name, sentence in fate_sentences(module, variant).items():
+            if name in wanted:
+                yield printable(f"// {module.node_types[name]} {node_label(module, name)} {sentence}")
 
 
 def chain_text(steps: Sequence[Step]) -> str:

@@ -9,8 +9,10 @@ import onnx
 from onnx import AttributeProto
 
 from onnx2cann.errors import Error
+from onnx2cann.passes.fates import Fate, Reason
 from onnx2cann.passes.graph import Graph, Node, Value
 from onnx2cann.passes.read.load import ModelFile
+from onnx2cann.passes.read.module_paths import module_path
 from onnx2cann.passes.read.weights import WeightReader
 from onnx2cann.passes.schema import NEWEST_OPSET, schema_problem
 from onnx2cann.passes.traits import Traits
@@ -52,7 +54,19 @@ def parse_model(
         node_types={name: node.op_type for name, node in zip(names, source.node)},
         metadata={entry.key: entry.value for entry in model.proto.metadata_props},
         traits_of=traits_of,
+        module_paths={name: path for name, node in zip(names, source.node) if (path := module_path(node))},
+        fates=dict.fromkeys(_cut_off_nodes(source, names, outputs), Fate(Reason.CUT_OFF)),
     )
+
+
+def _cut_off_nodes(graph: onnx.GraphProto, names: Sequence[str], outputs: Sequence[str]) -> list[str]:
+    """Returns the nodes that the model's own outputs need, and the chosen ones do not."""
+    declared = [output.name for output in graph.output]
+    if declared == list(outputs):
+        return []
+    before, after = names_behind(graph, declared) - {""}, names_behind(graph, outputs) - {""}
+    nodes = zip(names, graph.node)
+    return [name for name, node in nodes if not before.isdisjoint(node.output) and after.isdisjoint(node.output)]
 
 
 def opset_versions(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 
 from onnx2cann.errors import Error
+from onnx2cann.passes.fates import Fate, Reason
 from onnx2cann.passes.graph import Graph, Node, Value, merged_origins
 from onnx2cann.passes.read.limits import MAX_FUNCTION_DEPTH, FoldingBudget
 from onnx2cann.passes.read.weights import WeightReader
@@ -37,6 +38,9 @@ def resolve(
 
     The subgraphs of an If or a Loop go through `subgraph_passes` whenever its rule asks for them.
     """
+    for node in graph.nodes:  # every node that is not dead gets another fate below
+        for name in graph.distinct_origins(node):
+            graph.fates.setdefault(name, Fate(Reason.DEAD))
     graph.remove_dead_nodes()
     same_as: dict[Value, Value] = {}
     seen: dict[Hashable, Node] = {}
@@ -69,14 +73,16 @@ def resolve(
         elif (branch := taken_branch(graph, node, weights)) is not None:
             replace_by(branch, depth + 1)
         elif node.op == "Constant" and _define_constant(node):
-            pass
+            graph.record_fate(node, Reason.CONSTANT)
         elif node.op == "Identity" and node.operands:
             _forward(node.operands[0], node.outputs[0], same_as)
+            _record_identity(graph, node)
         elif any(value.shape is None for value in node.operands):
             keep_unsound(node)
         elif not node.lifted:
             replace_by(lift(node), depth)
         elif (twin := seen.get(key := _identity(node))) is not None:
+            _record_duplicate(graph, node, twin)
             twin.origins = merged_origins([twin, node])
             same_as.update(zip(node.outputs, (same_as.get(value, value) for value in twin.outputs)))
         elif evaluated := evaluate(with_subgraphs(node)):
@@ -84,6 +90,8 @@ def resolve(
             budget.charge(node)
             if any(value.data is None for value in node.outputs):
                 graph.nodes.append(node)
+            else:
+                graph.record_fate(node, Reason.CONSTANT)
         elif evaluated is None and node.op in RESTATEMENTS:
             replace_by(restate(node), depth)
         elif evaluated is None and (function := standard_function(node)):
@@ -91,7 +99,24 @@ def resolve(
         else:
             keep_unsound(node)
     graph.outputs = {name: same_as.get(value, value) for name, value in graph.outputs.items()}
+    for node in graph.nodes:  # `record_survivors` corrects this for those that stay
+        graph.record_fate(node, Reason.UNUSED)
     graph.remove_dead_nodes()
+
+
+def _record_identity(graph: Graph, node: Node) -> None:
+    source = node.operands[0]
+    if source.data is not None:
+        graph.record_fate(node, Reason.CONSTANT)
+    elif source.producer is None or node.origins[-1] not in source.producer.origins:  # else it ends an inlined body
+        graph.record_fate(node, Reason.IDENTITY, source.name)
+
+
+def _record_duplicate(graph: Graph, node: Node, twin: Node) -> None:
+    if all(value.data is not None for value in twin.outputs):
+        graph.record_fate(node, Reason.CONSTANT)
+    elif node.origins[-1] not in twin.origins:
+        graph.record_fate(node, Reason.DUPLICATE, twin.origins[len(graph.owners)])
 
 
 def _forward(source: Value, copy: Value, same_as: dict[Value, Value]) -> None:

@@ -42,6 +42,7 @@ class Subgraph:
         nodes = parser.parse(proto.node, origins, scope, f"{owner.outputs[0].name}/")
         outputs = {str(position): scope[item.name] for position, item in enumerate(proto.output)}
         graph = replace(outer, inputs=inputs, outputs=outputs, nodes=nodes, opsets=opsets, depth=outer.depth + 1)
+        graph.owners = owner.origins
         for apply in self.passes:
             graph = apply(graph)
         return graph

@@ -28,7 +28,7 @@ def test_the_summary_and_the_filter(cli):
     text = cli("inspect", "m.onnx").out
     assert "not a measurement" in text and "costliest calls" in text
     text = cli("inspect", "m.onnx", "--node", "/up0/Con", "--level", "l0").out
-    assert text.count(" = aclnn") == 3 and "cores x" in text and "Concat /up0/Concat needs no call" in text
+    assert text.count(" = aclnn") == 3 and "cores x" in text and "Concat /up0/Concat needs no copy" in text
     assert "did you mean" in cli("inspect", "m.onnx", "--node", "/upp0/Conv").err
 
 
