@@ -12,7 +12,7 @@ from onnx2cann.compiler.optimise.memory_plan import padded
 from onnx2cann.compiler.store.layout import padding, weight_offsets
 from onnx2cann.lowering.ir.sizes import Symbol
 from onnx2cann.lowering.ir.tensor import Storage, Tensor
-from onnx2cann.lowering.routine import Routine
+from onnx2cann.lowering.routine import Call, Routine
 from onnx2cann.lowering.target.chips import CHIPS
 from onnx2cann.passes.pictures.pixel_input import PixelInput
 
@@ -21,11 +21,12 @@ def calls_source(module: Module, weights_digest: str, weights_crc: int) -> str:
     return "\n".join(_Writer(module).lines(weights_digest, weights_crc)) + "\n"
 
 
-def call_statements(module: Module) -> list[str]:
-    """Returns the C++ of each call of the first variant, as calls.cpp has it."""
+def call_statements(module: Module) -> dict[Call, str]:
+    """Returns the C++ of each call, as calls.cpp has it."""
     writer = _Writer(module)
     list(writer.lines("", 0))  # names the buffers
-    return [dedent("\n".join(writer.statement(call))) for call in module.routine.calls]
+    calls = (call for variant in module.variants for call in variant.routine.calls)
+    return {call: dedent("\n".join(writer.statement(call))) for call in calls}
 
 
 def runtime_headers(module: Module) -> list[str]:

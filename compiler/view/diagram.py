@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from onnx2cann.compiler.module import Module
+from onnx2cann.compiler.module import Module, Variant
 from onnx2cann.compiler.view.flow import Flow, Write
 from onnx2cann.compiler.view.text import chain_text, time_text
 from onnx2cann.errors import printable
@@ -21,15 +21,15 @@ _MOST_SIZES = 4  # shown in the box of a call that has no result
 
 @dataclass
 class Box:
-    kind: str  # a unit, or "port" for an input or an output
+    kind: str  # a unit, "host", or "port" for an input or an output
     lines: list[str]
     sources: dict[int, bool] = field(default_factory=dict)  # the boxes that it reads, and whether they give indices
     chain: str = ""  # the last of `lines`, for a call that is nothing but a chain of L0 steps
 
 
-def diagram(module: Module, level: str = "aclnn") -> list[Box]:
+def diagram(module: Module, level: str = "aclnn", variant: Variant | None = None) -> list[Box]:
     """Returns a box for each input, then for each call or each L0 step, then for each output."""
-    routine = module.routine
+    routine = variant.routine if variant else module.routine
     drawing = _Drawing(module, level)
     for name, x in routine.inputs.items():
         drawing.add_input(name, x)
@@ -56,7 +56,9 @@ class _Drawing:
 
     def add_call(self, call: Call, is_nested: bool) -> None:
         cost = estimate(call.op, self._module.chip)
-        node = _shortened(self._module.main_node(call))
+        name = self._module.main_node(call)
+        path = self._module.module_paths.get(name)
+        node = _shortened(path[-1] if path else name)
         if self._level == "l0" and cost.steps:
             writers = self._add_steps(call, cost, node)
         else:
@@ -96,7 +98,8 @@ class _Drawing:
         time = "on the host" if call.op.api.on_host else f"est. {time_text(cost.seconds)}"
         summary = f"{result}, {time}" if result else time
         chain = chain_text([step_cost.step for step_cost in cost.steps])
-        number = self._add_box(cost.unit, [call.name, node, summary, chain], call.op.inputs)
+        kind = "host" if call.op.api.on_host else cost.unit
+        number = self._add_box(kind, [call.name, node, summary, chain], call.op.inputs)
         self.boxes[number].chain = chain
 
     def _add_control_arrows(self, call: Call, number: int, is_nested: bool) -> None:

@@ -6,7 +6,14 @@ from onnx2cann.compiler.view.diagram import Box
 from onnx2cann.compiler.view.layout import LINE_HEIGHT, lay_out
 from onnx2cann.compiler.view.pages import render
 
-FILLS = {"cube": "#cfe0fb", "vector": "#d3efdc", "scalar": "#fbd9b5", "none": "#f1f2f4", "port": "#fff3bf"}
+FILLS = {
+    "cube": "#cfe0fb",
+    "vector": "#d3efdc",
+    "scalar": "#fbd9b5",
+    "host": "#e6d4f7",
+    "none": "#f1f2f4",
+    "port": "#fff3bf",
+}
 
 
 def svg_text(boxes: Sequence[Box]) -> str:

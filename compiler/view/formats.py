@@ -13,7 +13,7 @@ from onnx2cann.compiler.view.text import listing, summary
 
 
 def render_view(module: Module, title: str, format: str, level: str, node: str, errors: Path | None) -> bytes:
-    """Returns the content of a view's file. Pictures show only the first set of shapes."""
+    """Returns the content of a view's file. The formats svg, dot and onnx show only the first set of shapes."""
     match format:
         case "onnx":
             return bytes(export_onnx(module).SerializeToString())

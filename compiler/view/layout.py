@@ -1,4 +1,4 @@
-"""A layered layout in about linear time. page.js has its twin for calls, which runs whenever a block folds.
+"""A layered layout in about linear time. script/layout.js has its twin for calls, which runs whenever a block folds.
 
 A box's layer is its longest path from an input. An arrow that skips layers runs down a lane to their right, the
 short ones innermost, so that a U-Net's skips nest. Work on weights alone stands to the left, just above its reader.
@@ -7,6 +7,7 @@ short ones innermost, so that a U-Net's skips nest. Work on weights alone stands
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from unicodedata import east_asian_width
 
 from onnx2cann.compiler.view.diagram import Box
 
@@ -79,7 +80,7 @@ def _layered(boxes: Sequence[Box]) -> list[Place]:
     places: list[Place] = []
     for box in boxes:
         layer = max((places[source].layer + 1 for source in box.sources), default=0)
-        width = max(map(len, box.lines), default=0) * CHARACTER_WIDTH + 2 * PADDING
+        width = max(map(_columns, box.lines), default=0) * CHARACTER_WIDTH + 2 * PADDING
         weights_only = box.kind != "port" and all(places[source].weights_only for source in box.sources)
         places.append(Place(layer, width, len(box.lines) * LINE_HEIGHT + PADDING, weights_only))
     first_reading_layer: dict[int, int] = {}
@@ -89,6 +90,11 @@ def _layered(boxes: Sequence[Box]) -> list[Place]:
         for source in boxes[index].sources:
             first_reading_layer[source] = min(first_reading_layer.get(source, place.layer), place.layer)
     return places
+
+
+def _columns(text: str) -> int:
+    """In a monospaced font, a Chinese character is as wide as two letters."""
+    return sum(2 if east_asian_width(char) in ("W", "F") else 1 for char in text)
 
 
 def _arrange_layer(members: list[int], boxes: Sequence[Box], places: list[Place]) -> float:

@@ -1,62 +1,50 @@
-"""A program as one offline page. page.js draws it from the data gathered here."""
+"""A program as one offline page. The files in script/ draw it from the data gathered here."""
 
-import json
-from collections.abc import Sequence
+import math
 from pathlib import Path
+from typing import Any
 
+from onnx2cann.compiler.doubts import ranked_doubts
 from onnx2cann.compiler.emit.calls import call_statements
 from onnx2cann.compiler.module import Module, Variant
-from onnx2cann.compiler.optimise.memory_plan import live_pieces
+from onnx2cann.compiler.optimise.memory_plan import live_bytes, live_pieces
 from onnx2cann.compiler.view import layout
-from onnx2cann.compiler.view.diagram import Box, diagram
+from onnx2cann.compiler.view.blocks import block_by_block, blocks_of
+from onnx2cann.compiler.view.diagram import diagram
+from onnx2cann.compiler.view.layer_errors import LayerErrors, read_errors
+from onnx2cann.compiler.view.nodes import fate_sentences, node_label
 from onnx2cann.compiler.view.pages import render
-from onnx2cann.compiler.view.text import argument_text, headline, om_text, step_cost_text, time_text
-from onnx2cann.errors import Error
+from onnx2cann.compiler.view.text import (
+    argument_text,
+    bounds_text,
+    om_text,
+    size_text,
+    step_cost_text,
+    time_text,
+)
+from onnx2cann.lowering.declare.run_time import defined_sizes, run_time_sizes
+from onnx2cann.lowering.declare.standing import State, standing
 from onnx2cann.lowering.estimate.cost import CallCost, estimate_calls
-from onnx2cann.lowering.routine import Call
-from onnx2cann.lowering.target.chips import Chip
+from onnx2cann.lowering.ir.sizes import symbols_of
+from onnx2cann.lowering.routine import Call, Routine
+
+Json = dict[str, Any]
 
 
 def page_text(module: Module, title: str, comparison: Path | None) -> str:
-    variant, chip = module.variants[0], module.chip
-    routine = variant.routine
-    errors = _errors(comparison) if comparison else {}
-    if comparison and errors.keys().isdisjoint(name for call in routine.calls for name in call.values):
-        raise Error(
-            f"{comparison} has no layer of this model", "write it with `onnx2cann compare --json` on this model"
-        )
-    costs = estimate_calls(routine, chip)
-    boxes = diagram(module)
-    call_blocks = _blocks(routine.calls)
-    box_blocks = [""] * len(routine.inputs) + call_blocks + [""] * len(routine.outputs)
-    calls = [
-        {
-            "name": call.name,
-            "nodes": call.nodes,
-            "block": block,
-            "seconds": cost.seconds,
-            "error": max((errors[name] for name in call.values if name in errors), default=None),
-            "facts": _facts(call, cost, chip),
-            "arguments": [(parameter.name, argument_text(argument)) for parameter, argument in call.op.arguments],
-            "steps": [(step_cost.step.name, step_cost_text(step_cost)) for step_cost in cost.steps],
-            "cpp": statement,
-        }
-        for call, cost, block, statement in zip(routine.calls, costs, call_blocks, call_statements(module))
-    ]
+    errors = read_errors(comparison, module, title) if comparison else None
+    statements = call_statements(module)
     data = {
-        "boxes": [
-            {"kind": box.kind, "lines": box.lines, "chain": box.chain, "sources": list(box.sources.items())}
-            for box in boxes
+        "nodes": [
+            {"name": name, "op": op, "label": node_label(module, name)} for name, op in module.node_types.items()
         ],
-        "order": _block_by_block(boxes, box_blocks),
-        "firstCall": len(routine.inputs),
-        "calls": calls,
-        "nodes": list(module.node_types.items()),
-        "noCall": "has no call",
-        "arenaBytes": variant.plan.arena_bytes,
-        "pieces": _arena_pieces(variant),
+        "variants": [
+            _variant(module, variant, statements, errors if errors and errors.variant is variant else None)
+            for variant in module.variants
+        ],
+        "firstVariant": module.variants.index(errors.variant) if errors else 0,
+        "warnings": [*module.notes, *module.caveats],
         "geometry": {
-            "CHARACTER_WIDTH": layout.CHARACTER_WIDTH,
             "LINE_HEIGHT": layout.LINE_HEIGHT,
             "PADDING": layout.PADDING,
             "GAP": layout.GAP,
@@ -66,32 +54,129 @@ def page_text(module: Module, title: str, comparison: Path | None) -> str:
     return render(
         "view/page.html",
         data=data,
-        has_errors=bool(errors),
         title=title,
-        headline=headline(module),
-        total=time_text(sum(cost.seconds for cost in costs)),
-        om=om_text(module),
-        warnings=module.warnings,
+        target=f"{module.chip.name} ({module.precision})",
+        has_errors=errors is not None,
     )
 
 
-def _facts(call: Call, cost: CallCost, chip: Chip) -> list[str]:
-    facts = [f"Estimated {time_text(cost.seconds)}, bound by {cost.bound}"]
-    if call.op.api.on_host:
-        facts.append("Runs on the host")
+def _variant(module: Module, variant: Variant, statements: dict[Call, str], errors: LayerErrors | None) -> Json:
+    routine = variant.routine
+    costs = estimate_calls(routine, module.chip)
+    boxes = diagram(module, variant=variant)
+    blocks = blocks_of(module, routine.calls)
+    positions = {call: position for position, call in enumerate(routine.calls)}
+    live = live_bytes(routine)
+    return {
+        "label": ", ".join(str(x.type) for x in routine.inputs.values()),
+        "seconds": sum(cost.seconds for cost in costs),
+        "omSeconds": module.om_seconds(variant),
+        "notes": _notes(module, variant, costs, errors),
+        "inputs": [{"name": name, "type": str(x.type)} for name, x in routine.inputs.items()],
+        "outputs": [{"name": name, "type": str(y.type)} for name, y in routine.outputs.items()],
+        "boxes": [
+            {"kind": box.kind, "lines": box.lines, "chain": box.chain, "sources": list(box.sources.items())}
+            for box in boxes
+        ],
+        "order": block_by_block(boxes, [""] * len(routine.inputs) + blocks + [""] * len(routine.outputs)),
+        "calls": [
+            _call(module, call, cost) | {"block": block, "cpp": statements[call], "error": _error(errors, call)}
+            for call, cost, block in zip(routine.calls, costs, blocks)
+        ],
+        "fates": list(fate_sentences(module, variant).items()),
+        "doubts": [
+            {"text": str(doubt), "calls": [positions[call] for call in doubt.calls]}
+            for doubt in ranked_doubts(routine.calls, module.chip)
+        ],
+        "sizes": _sizes(routine),
+        "arenaBytes": variant.plan.arena_bytes,
+        "peak": {"bytes": max(live), "call": live.index(max(live))} if any(live) else None,
+        "pieces": _arena_pieces(variant),
+    }
+
+
+def _notes(module: Module, variant: Variant, costs: list[CallCost], errors: LayerErrors | None) -> Json:
+    """Returns the sentences of the summary, by section."""
+    total, launches = time_text(sum(cost.seconds for cost in costs)), sum(cost.launches for cost in costs)
+    time = f"Estimated {total} call by call, in {launches:,} kernel launches, and {om_text(module, variant)}."
+    memory = f"The arena takes {size_text(variant.plan.arena_bytes)}, and the weights {size_text(module.weight_bytes)}."
+    if module.arena_bytes > variant.plan.arena_bytes:
+        memory += f" The program reserves {size_text(module.arena_bytes)}, for its largest shapes."
+    return {
+        "time": f"{time} Neither is a measurement.",
+        "memory": memory,
+        "errors": f"The errors were measured on {errors.model}." if errors else "",
+    }
+
+
+def _call(module: Module, call: Call, cost: CallCost) -> Json:
+    op = call.op
+    return {
+        "name": call.name,
+        "nodes": call.nodes,
+        "label": node_label(module, module.main_node(call)),
+        "seconds": None if op.api.on_host else cost.seconds,
+        "waits": op.synchronises,
+        "resultBytes": sum(y.type.largest_nbytes for y in op.outputs),
+        "facts": _facts(module, call, cost),
+        "tensors": [(name, str(y.type)) for name, y in call.values.items()],
+        "sizes": [symbol.name for symbol in symbols_of(run_time_sizes(op))],
+        "arguments": [(parameter.name, argument_text(argument)) for parameter, argument in op.arguments],
+        "steps": [(step_cost.step.name, step_cost_text(step_cost)) for step_cost in cost.steps],
+    }
+
+
+def _error(errors: LayerErrors | None, call: Call) -> float | str | None:
+    """JSON has no number for infinity or NaN."""
+    error = errors.of(call) if errors else None
+    if error is None or math.isfinite(error):
+        return error
+    return "NaN" if math.isnan(error) else "infinite"
+
+
+def _facts(module: Module, call: Call, cost: CallCost) -> list[str]:
+    op, chip = call.op, module.chip
+    if op.api.on_host:
+        facts = ["Runs on the host; its time is not estimated"]
     else:
-        listed = "Listed" if call.op.api.is_listed(chip) else "Not listed"
-        facts.append(f"{listed} for the {chip.family.label} ({call.op.source})")
-    if call.op.synchronises:
+        runs = f" for {cost.runs} runs" if cost.runs != 1 else ""
+        listed = "Listed" if op.api.is_listed(chip) else "Not listed"
+        facts = [
+            f"Estimated {time_text(cost.seconds)}{runs}, bound by {cost.bound}",
+            f"{listed} for the {chip.family.label} ({op.source})",
+        ]
+        state, symptom, source = standing(op, chip)
+        if state not in (State.LISTED, State.UNLISTED):
+            facts.append(f"{state.capitalize()}: it {symptom} ({source})" if symptom else state.capitalize())
+    if (measured := module.measured_seconds(call)) is not None:
+        facts.append(f"Measured {time_text(measured)} on the board, on its own")
+    if op.synchronises:
         facts.append("The host waits for the device here")
-    if caveat := call.op.caveat(chip):
+    if caveat := op.caveat(chip):
         facts.append(f"Such calls {caveat}")
     if call.note:
         facts.append(f"Strategy: {call.note}")
     return facts
 
 
-def _arena_pieces(variant: Variant) -> list[dict[str, object]]:
+def _sizes(routine: Routine) -> list[Json]:
+    """Defines each run-time size: by its formula, or by the first call that sets it."""
+    setters: dict[str, int] = {}
+    for position, call in enumerate(routine.calls):
+        for symbol in symbols_of(defined_sizes(call.op)):
+            setters.setdefault(symbol.name, position)
+    return [
+        {
+            "name": symbol.name,
+            "formula": symbol.formula,
+            "call": setters.get(symbol.name),
+            "bounds": bounds_text(symbol),
+        }
+        for symbol in routine.symbols()
+    ]
+
+
+def _arena_pieces(variant: Variant) -> list[Json]:
     """Returns each piece of the arena, with the first and the last call for which it is live."""
     return [
         {
@@ -99,58 +184,8 @@ def _arena_pieces(variant: Variant) -> list[dict[str, object]]:
             "first": piece.first,
             "last": piece.last,
             "start": variant.plan.offsets[buffer] + piece.start,
-            "bytes": piece.end - piece.start,
+            "bytes": piece.nbytes,
         }
         for buffer, pieces in live_pieces(variant.routine).items()
         for piece in pieces
     ]
-
-
-def _blocks(calls: Sequence[Call]) -> list[str]:
-    """Returns each call's block: the first folder of its node's name, below the folders that all calls share.
-
-    /model/down.1/Conv is in the block down.1. A call without such a folder has the block "".
-    """
-    paths = [_folders(call) for call in calls]
-    shared = _common_length([path for path in paths if path])
-    return [path[shared] if len(path) > shared else "" for path in paths]
-
-
-def _folders(call: Call) -> list[str]:
-    if not call.nodes:
-        return []
-    *folders, _ = call.nodes[-1].strip("/").split("/")
-    return folders
-
-
-def _common_length(paths: Sequence[list[str]]) -> int:
-    """Returns the number of leading folders that all the paths share."""
-    length = 0
-    for folders in zip(*paths):
-        if len(set(folders)) > 1:
-            break
-        length += 1
-    return length
-
-
-def _block_by_block(boxes: Sequence[Box], blocks: Sequence[str]) -> list[int]:
-    """Orders the boxes so that each block stays together where it can, even if the exporter interleaved them."""
-    import networkx
-
-    last_box = {block: index for index, block in enumerate(blocks) if block}
-
-    def priority(index: int) -> tuple[int, int]:
-        return last_box.get(blocks[index], index), index
-
-    graph = networkx.DiGraph({index: list(box.sources) for index, box in enumerate(boxes)}).reverse()
-    return list(networkx.lexicographical_topological_sort(graph, priority))
-
-
-def _errors(comparison: Path) -> dict[str, float]:
-    """Reads each layer's own error, by ONNX tensor. Errors are capped at 1, because JSON has no infinity."""
-    try:
-        layers = json.loads(comparison.read_bytes())["layers"]
-        return {str(layer["tensor"]): min(1.0, float(layer["own_error"])) for layer in layers}
-    except (OSError, ValueError, TypeError, KeyError) as problem:
-        cause = f"cannot read the layers of {comparison}: {getattr(problem, 'strerror', None) or repr(problem)}"
-        raise Error(cause, "write it with `onnx2cann compare --json`") from None

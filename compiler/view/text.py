@@ -66,9 +66,9 @@ def time_text(seconds: float) -> str:
     return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"
 
 
-def om_text(module: Module) -> str:
+def om_text(module: Module, variant: Variant | None = None) -> str:
     basis = "fitted to published fp16 times" if is_calibrated(module.chip) else "uncalibrated for this chip"
-    return f"estimated {time_text(module.om_seconds())} as a fused .om ({basis})"
+    return f"estimated {time_text(module.om_seconds(variant))} as a fused .om ({basis})"
 
 
 def summary(module: Module) -> Iterator[str]:
@@ -228,8 +228,12 @@ class RoutineText:
 
 def _size_line(symbol: Symbol) -> str:
     formula = f" = {symbol.formula}" if symbol.function else ""
-    bounds = f"  // {symbol.low} to {symbol.high}" if symbol.high - symbol.low < UNBOUNDED else ""
-    return f"  size {symbol.name}{formula}{bounds}"
+    comment = f"  // {bounds}" if (bounds := bounds_text(symbol)) else ""
+    return f"  size {symbol.name}{formula}{comment}"
+
+
+def bounds_text(symbol: Symbol) -> str:
+    return f"{symbol.low} to {symbol.high}" if symbol.high - symbol.low < UNBOUNDED else ""
 
 
 def _full_tensor_text(x: Tensor) -> str:

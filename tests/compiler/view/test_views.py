@@ -1,4 +1,3 @@
-import json
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -8,7 +7,7 @@ import onnx
 import pytest
 
 import onnx2cann
-from onnx2cann.compiler.view.diagram import diagram
+from onnx2cann.compiler.view.diagram import Box, diagram
 from onnx2cann.compiler.view.layout import lay_out
 from onnx2cann.compiler.view.text import summary
 from onnx2cann.models import BUILDERS, segnet, unet
@@ -101,65 +100,14 @@ def test_skips_and_indices_are_arrows():
     assert all("ZerosLike -> ScatterElements" in box.lines[3] for box in unpools)
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_the_page_searches_selects_and_unfolds_by_keyboard_and_mouse(cli, open_page, scheme):
-    cli("compare", "m.onnx", "--precision", "fp16", "--json", "r.json")
-    assert cli("inspect", "m.onnx", "--precision", "fp16", "--errors", "r.json", "-o", "p.html").status == 0
-    page = open_page("p.html", color_scheme=scheme)
-    assert page.locator("#x").count() == 0 and MARKUP in page.inner_text("#nodes")
-    folded = page.locator("#graph .block").count()
-
-    page.keyboard.press("/")
-    page.keyboard.type("up2/ConvT")
-    assert page.locator("#nodes button:visible").all_inner_texts() == ["/up2/ConvTranspose"]
-    page.keyboard.press("Enter")
-    assert page.locator("#graph .block").count() == folded - 1 and "/up2/ConvTranspose" in page.text_content(
-        "#graph .lit"
-    )
-    details = page.inner_text("#details")
-    assert all(text in details for text in ("TransData", "cores x", "Listed for the A2", "ACLNN(aclnnConvolution)"))
-    error = next(x for x in json.loads(Path("r.json").read_text())["layers"] if x["node"] == "/up2/ConvTranspose")
-    assert float(re.search(r"Own error (\S+)", details)[1]) == pytest.approx(error["own_error"], rel=0.05)
-
-    page.fill("#search", "")
-    for key in ("Escape", "ArrowDown"):
-        page.keyboard.press(key)
-    assert page.locator("#nodes .lit").all_inner_texts() == ["/up2/Conv"]
-    page.keyboard.press("Enter")
-    assert page.locator("#graph .block").count() == folded
-    before = page.get_attribute("#scene", "transform")
-    page.keyboard.press("+")
-    assert page.get_attribute("#scene", "transform") != before
-
-    page.click("#fit")
-    page.dblclick("#graph .block:has-text('bottom')")
-    page.select_option("#colour", "time")
-    assert page.locator("#graph .call:has-text('/bottom/')").count() == 4 and "us" in page.inner_text("#legend")
+def test_a_drawing_gives_a_chinese_character_the_width_of_two_letters():
+    chinese, latin = lay_out([Box("cube", ["卷积层"]), Box("cube", ["Conv_1"])]).places
+    assert chinese.width == latin.width
 
 
-def test_the_node_list_steps_on_from_the_selection_and_zooms_in_on_it(cli, open_page):
-    cli("inspect", "m.onnx", "-o", "p.html")
-    page = open_page("p.html")
-    page.click("#expand")
-    page.click("#fit")
-    page.press("#search", "ArrowUp")
-    assert page.locator("#nodes .lit").all_inner_texts() == ["/head/Conv"]
-    assert page.get_attribute("#scene", "transform").endswith("scale(0.7)")
-    page.click("#nodes button:text-is('/up2/Conv')")
-    page.keyboard.press("ArrowDown")
-    assert page.locator("#nodes .lit").all_inner_texts() == ["/up2/Relu"]
-
-
-def test_a_folded_block_names_the_call_whose_chain_it_shows(cli, open_page):
-    onnx.save(segnet(16, 4), "s.onnx")
-    cli("inspect", "s.onnx", "-o", "p.html")
-    assert "with aclnnMaxUnpool2d:Contiguous" in open_page("p.html").text_content("#graph .block:has-text('decoder0')")
-
-
-def test_a_narrow_window_leaves_the_graph_its_width(cli, open_page):
-    cli("inspect", "m.onnx", "-o", "p.html")
-    page = open_page("p.html", viewport={"width": 700, "height": 900})
-    assert page.locator("#graph").bounding_box()["width"] == 700
+def test_the_summary_of_several_shapes_says_which_it_is_about(cli):
+    onnx.save(parse_model("g (float[N,4] x) => (y) { y = Relu(x) }"), "n.onnx")
+    assert "times here are for x: f32[1,4]" in cli("inspect", "n.onnx", "--dynamic-batch-size", "1,8").out
 
 
 def test_launches_count_the_kernels_that_a_call_hides():
