@@ -58,7 +58,7 @@ def fold_input_scale_into_conv(rw: Rewriter, conv: Node) -> None:
     scaling = rw.producer(conv.inputs[0], "Mul") or rw.producer(conv.inputs[0], "Div")
     if not (scaling and _has_constant_weights(conv) and (affine := _as_affine(scaling))):
         return
-    dtype = _arithmetic_fold_type(rw, conv, scaling, affine, _channel_weights(conv, of_inputs=True))
+    dtype = _arithmetic_fold_type(rw, conv, scaling, affine, of_inputs=True)
     weight = _scaled_weight(conv, affine.factor, of_inputs=True)
     if dtype is not None and limits.fits(weight, dtype):
         inputs = [affine.x, Value.constant(f"{conv.outputs[0].name}.weight", weight), *conv.inputs[2:]]
@@ -76,13 +76,14 @@ def fold_batch_norm_into_conv(rw: Rewriter, node: Node) -> None:
     scale, shift, mean, variance = statistics
     filters = _channel_weights(conv, of_inputs=False)
     peaks = filters.max(axis=1).astype(float)
+    epsilon = node.attributes.get("epsilon", 1e-5)
     with np.errstate(all="ignore"):
-        deviation = np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
+        deviation = np.sqrt(variance + epsilon)
         factor = scale / deviation
         centring = (_bias(conv) - mean) * factor  # the products must cancel it, and lose that many digits
         if not (abs(centring) <= limits.USUAL_NORM_SHIFT).all():
             return
-        dtype = _fold_type(rw, conv, node, is_mild=limits.is_usual_norm(filters, factor, shift))
+        dtype = _fold_type(rw, conv, node, is_mild=limits.is_usual_norm(filters, factor, shift, variance, epsilon))
         if dtype is None:
             return
         # Training switches channels off by a scale near 0, so a scale counts only if it shrinks them all.
@@ -97,7 +98,7 @@ def fold_channel_constant_into_conv(rw: Rewriter, node: Node) -> None:
     conv = _convolution_of(rw, node.inputs[0]) or _convolution_of(rw, node.inputs[1])
     if not (conv and (affine := _as_affine(node))):
         return
-    dtype = _arithmetic_fold_type(rw, conv, node, affine, _channel_weights(conv, of_inputs=False))
+    dtype = _arithmetic_fold_type(rw, conv, node, affine, of_inputs=False)
     if dtype is not None:
         _fold_affine(rw, node, conv, affine, dtype, conv.stretch * limits.stretch_of(affine.factor))
 
@@ -112,13 +113,14 @@ def _fold_type(rw: Rewriter, conv: Node, other: Node, *, is_mild: bool) -> np.dt
 
 
 def _arithmetic_fold_type(
-    rw: Rewriter, conv: Node, other: Node, affine: _Affine, channel_weights: Array
+    rw: Rewriter, conv: Node, other: Node, affine: _Affine, *, of_inputs: bool
 ) -> np.dtype[Any] | None:
     if not (abs(affine.shift) <= limits.LARGEST_PLAIN_BIAS).all():
         return None
-    is_mild = limits.is_mild(conv.stretch * limits.stretch_of(affine.factor), affine.shift)
+    growth = 1 / affine.factor if of_inputs else affine.factor
+    is_mild = limits.is_mild(conv.stretch * limits.stretch_of(affine.factor), growth, affine.shift)
     dtype = _fold_type(rw, conv, other, is_mild=is_mild)
-    peaks = channel_weights.max(axis=1).astype(float)
+    peaks = _channel_weights(conv, of_inputs=of_inputs).max(axis=1).astype(float)
     if dtype is None or limits.underflows(peaks, peaks * abs(affine.factor), dtype):
         return None
     return dtype

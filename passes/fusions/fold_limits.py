@@ -11,12 +11,13 @@ import numpy as np
 
 from onnx2cann.passes.graph import Array
 
-# Mild arithmetic costs float16 about two bits of its range, or of the digits of a result near 1.
+# Mild arithmetic costs float16 about two bits of the digits of a tiny value, or of a result near 1.
 MILD_FACTOR = 4
 MILD_SHIFT = 4
 # Trained batch norms reach factors of about 40 and shifts of about 20.
 USUAL_NORM_FACTOR = 64
 USUAL_NORM_SHIFT = 64
+DEAD_VARIANCE = 1 / 16  # of epsilon
 # Adding a larger number is a way to round, which a fold would move or take away.
 LARGEST_PLAIN_BIAS = 64
 
@@ -26,14 +27,19 @@ def stretch_of(factor: Array) -> float:
     return float(max(abs(factor).max(), 1 / abs(factor).min()))
 
 
-def is_mild(stretch: float, shift: Array) -> bool:
-    return stretch <= MILD_FACTOR and bool((abs(shift) <= MILD_SHIFT).all())
+def is_mild(stretch: float, growth: Array, shift: Array) -> bool:
+    """`growth` is the factor on the convolution's input or result. One that was finite must stay so."""
+    return stretch <= MILD_FACTOR and bool((abs(growth) <= 1).all() and (abs(shift) <= MILD_SHIFT).all())
 
 
-def is_usual_norm(filters: Array, factor: Array, shift: Array) -> bool:
-    """Whether a batch norm is like a trained one. A dead channel has a large factor, but tiny weights."""
+def is_usual_norm(filters: Array, factor: Array, shift: Array, variance: Array, epsilon: float) -> bool:
+    """Whether a batch norm is like a trained one, whose factor only brings a channel of known spread to about 1.
+
+    A dead channel's factor comes from epsilon, and says nothing of its range. It is large, so the weights must be tiny.
+    """
     gain = abs(factor) * np.minimum(filters.sum(axis=1, dtype=float), 1)
-    return bool((gain <= USUAL_NORM_FACTOR).all() and (abs(shift) <= USUAL_NORM_SHIFT).all())
+    largest_gain = np.where(variance < DEAD_VARIANCE * epsilon, 1, USUAL_NORM_FACTOR)
+    return bool((gain <= largest_gain).all() and (abs(shift) <= USUAL_NORM_SHIFT).all())
 
 
 def _range_of(dtype: np.dtype[Any]) -> "np.finfo[Any]":

@@ -27,6 +27,12 @@ HARMFUL_IN_FLOAT16 = [
     case("t = Conv(x, w)  y = Add(t, k)", 2**-7, 50),
     case("t = Div(x, k)  y = Conv(t, w)", 255000, 255),
     case("t = Conv(x, w)  u = Mul(t, k)  v = Mul(u, k)  y = Mul(v, k)", 2048, 4),
+    case("t = Div(x, k)  y = Conv(t, w)", 98304, 2),
+    case("t = Mul(x, k)  y = Conv(t, w)", 98304, -0.5),
+    case("t = Mul(x, k)  y = ConvTranspose(t, w)", 98304, 0.5),
+    case("t = Conv(x, w)  y = Mul(t, k)", 49152, -2),
+    case("t = Conv(x, w)  y = Div(t, k)", 49152, 0.5),
+    case(NORM.replace("0.0", "0.001"), 4096, 1e-8),
     case(NORM, 1000, 1e-10),
     case(NORM, 1000, 1e-4),
     case(NORM, 1000, 1e12),
@@ -67,6 +73,19 @@ def test_a_large_scale_folds_where_both_compute_in_one_type(soc, precision):
 def test_the_usual_batch_norms_fold_into_a_float16_convolution(variance, w):
     calls = assert_matches_onnxruntime(*case(NORM, 2, variance, w), tolerance=1e-3, soc="Ascend310P3")
     assert names(calls) == ["aclnnConvolution"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        case("t = Mul(x, k)  y = Conv(t, w)", 3, 2),
+        case("t = Conv(x, w)  y = Div(t, k)", 3, 2),
+        case(NORM.replace("0.0", "0.001"), 2, 2e-4),
+        case(NORM.replace("0.0", "0.001"), 2, 0, w=2**-10),
+    ],
+)
+def test_what_cannot_overflow_folds_into_a_float16_convolution(model):
+    assert names(assert_matches_onnxruntime(*model, tolerance=1e-3, soc="Ascend310P3")) == ["aclnnConvolution"]
 
 
 def test_a_fold_for_one_chip_leaves_the_imported_graph_fit_for_another():
