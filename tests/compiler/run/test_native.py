@@ -27,7 +27,7 @@ from onnx2cann.lowering.ops.unpooling import MaxUnpool2d
 from onnx2cann.lowering.target.chips import CHIPS, DEFAULT_CHIP
 from onnx2cann.models import yolo
 from onnx2cann.models.scene import scene_for
-from tests.support import assert_close, random_array, with_results
+from tests.support import assert_close, parse_model, random_array, with_results
 
 SETS = st.sampled_from([kernels.name for kernels in usable_kernels()] or ["numpy"])
 DTYPES = st.sampled_from([F32, F32, F16, BF16])
@@ -40,6 +40,23 @@ GUARD_BYTES = 128  # test_sanitizers.py takes them away, so that AddressSanitize
 
 def test_the_kernels_were_built():
     assert usable_kernels()[-1].name == "baseline"
+
+
+@pytest.mark.parametrize("kernels", [kernels.name for kernels in usable_kernels()])
+@pytest.mark.parametrize("op", ["LayerNormalization<axis=2, epsilon=1e-12>", "InstanceNormalization<epsilon=1e-12>"])
+def test_equal_elements_normalise_to_zero(op, kernels, monkeypatch):
+    monkeypatch.setenv("ONNX2CANN_KERNELS", kernels)
+    text = f"g (float[1,300,300] x) => (y) {{ y = {op}(x, one, zero) }}"
+    model = parse_model(text, one=np.ones(300, F32), zero=np.zeros(300, F32))
+    x = np.repeat(100 * random_array((1, 300, 1)), 300, axis=2)
+    assert not onnx2cann.compile(model).run({"x": x})["y"].any()
+
+
+def test_a_group_norms_statistics_saturate_too():
+    x = Tensor.constant(np.array([[[1, np.inf], [np.nan, 2]]], F16))
+    op = GroupNorm(x, tensor(2, F16), tensor(2, F16), 1, 2, 2, 2, 1e-5)
+    for got, want in zip(*both(op, "baseline", CHIPS["Ascend310P3"])):
+        np.testing.assert_array_equal(got, want)
 
 
 def test_kernels_that_cannot_run_are_refused(monkeypatch):

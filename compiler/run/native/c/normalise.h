@@ -17,13 +17,21 @@ INLINE double sum_of_powers(const Operand* x, int64_t start, int64_t size, float
     return sum;
 }
 
+/* The second sum takes away the rounding of the first, so that equal elements normalise to exactly 0. */
+INLINE float mean_of(const Operand* x, int64_t start, int64_t size, float* row) {
+    const float rough = (float)(sum_of_powers(x, start, size, 0, 0, row) / (double)size);
+    if (!isfinite(rough)) return rough;
+    return (float)(rough + sum_of_powers(x, start, size, rough, 0, row) / (double)size);
+}
+
 static void normalise_task(void* untyped, int64_t index, float* row) {
     const Normalise* job = untyped;
     const int64_t size = job->channels * job->plane;
-    const float mean = (float)(sum_of_powers(&job->x, index * size, size, 0, 0, row) / (double)size);
+    const float mean = mean_of(&job->x, index * size, size, row);
     const double variance = sum_of_powers(&job->x, index * size, size, mean, 1, row) / (double)size;
     row[0] = mean;
     row[1] = (float)(1 / sqrt(variance + job->epsilon));
+    round_row(row, 2, job->epilogue.final_rounding);
     write_row(&job->mean, index, row, 1);
     write_row(&job->inverse_deviation, index, row + 1, 1);
     for (int64_t c = 0; c < job->channels; ++c) {
@@ -65,10 +73,12 @@ static void row_softmax(float* row, int64_t length) {
 
 static void row_layer_norm(const Rows* job, float* row) {
     const int64_t length = job->length;
-    store(row + length, splat(0));
-    const float mean = (float)(row_sum(row, length, 0) / (double)length);
-    store(row + length, splat(mean));
-    TRANSFORM(row, length, x - mean);
+    for (int pass = 0; pass < 2; ++pass) { /* the second takes away what the first has left by rounding */
+        store(row + length, splat(0));
+        const float mean = (float)(row_sum(row, length, 0) / (double)length);
+        store(row + length, splat(mean));
+        TRANSFORM(row, length, x - mean);
+    }
     const float factor = (float)(1 / sqrt(row_sum(row, length, 1) / (double)length + job->epsilon));
     TRANSFORM(row, length, x * factor * load(job->scale + i) + load(job->shift + i));
 }
