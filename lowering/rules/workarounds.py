@@ -73,7 +73,8 @@ def top_k(b: Builder, op: Topk) -> Sequence[Tensor]:
     axis = op.dim % op.x.rank
 
     def on_device() -> Sequence[Tensor]:
-        if not always_equal(op.k, 1):
+        ranks_nan_first = not op.largest and op.x.dtype in FLOATS  # aclnnArgMin does; in a TopK it is the largest
+        if not always_equal(op.k, 1) or ranks_nan_first:
             raise Decline("")
         extreme = "Max" if op.largest else "Min"
         return b.lower(f"Reduce{extreme}", op.x, [axis]), b.lower(f"Arg{extreme}", op.x, axis=axis)

@@ -57,6 +57,11 @@ def test_a_selection_copies_every_bit():
     assert got.tobytes() == np.where(MASK, SPECIAL, SPECIAL[::-1]).tobytes()
 
 
+def test_nan_is_not_the_smallest_element():
+    model, feeds = node_model("TopK", [np.array([2, -1, np.nan, 3], F32), np.array([1])], [1], outputs=2, largest=0)
+    assert_matches_onnxruntime(model, feeds, soc=SOC)
+
+
 def test_functions_that_no_rule_needs_stay_undeclared():
     reported = {"aclnnDot", "aclnnFlip", "aclnnIsInf", "aclnnUpsampleNearest1d", "aclnnInplaceFillScalar"}
     assert reported.isdisjoint(all_apis())
