@@ -37,6 +37,7 @@ from onnx2cann.lowering.declare.l0 import Unit
 from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.op import Api, Op
 from onnx2cann.lowering.declare.run_time import l0_chain
+from onnx2cann.lowering.declare.standing import uses_ai_cpu
 from onnx2cann.lowering.ir.dtypes import ACL_TYPES, F16
 from onnx2cann.lowering.ir.refusal import KernelFault, Refusal, Status
 from onnx2cann.lowering.ir.sizes import StaticShape
@@ -260,11 +261,15 @@ class Device:
         self._destroy("aclScalar*", handle)
 
     def aclSetAclOpExecutorRepeatable(self, handle: int) -> None:
-        """Fails, as the vendor's does, for a call that ends in a plain copy from device to device."""
+        """Fails wherever the vendor's may. For the AI CPU, that is once its store of tasks overflows."""
         executor = self._find("aclOpExecutor*", handle)
         steps = l0_chain(executor.op, self._chip).steps
         copies = any(step.name == "ViewCopy" and step.unit is not Unit.NONE for step in steps)
         require(not copies, "an executor that copies memory cannot be repeated", INNER_ERROR)
+        require(
+            not isinstance(executor.op, Measuring), "an executor that finds a shape cannot be repeated", INNER_ERROR
+        )
+        require(not uses_ai_cpu(executor.op, self._chip), "an executor on the AI CPU cannot be repeated", INNER_ERROR)
         executor.repeatable = True
 
     def aclDestroyAclOpExecutor(self, handle: int) -> None:

@@ -114,6 +114,24 @@ def test_a_program_that_is_compiled_around_the_boards_faults_runs_there(applicat
         assert_close(np.load(tmp_path / f"after/x_{index}.npy"), want)
 
 
+def test_a_call_on_the_ai_cpu_is_rebuilt_for_each_run_and_replayed(application, tmp_path):
+    model = parse_model("g (float[5] x) => (y) { e = Exp(x)  y = Cast<to=7>(e) }")
+    program = onnx2cann.compile(model, "Ascend310P3")
+    assert program._module.ai_cpu_calls
+    write_project(program._module, tmp_path, Naming(), {})
+    link(application, tmp_path, "runner")
+    (tmp_path / "set").mkdir()
+    samples = np.arange(15, dtype=np.float32).reshape(3, 5) / 2
+    for number, x in enumerate(samples):
+        np.save(tmp_path / f"set/{number}.npy", x)
+    for replay in "01":
+        arguments = ["--weights", "weights.bin", "--input", "set", "--output", replay, "--replay", replay]
+        result = run_on_host(tmp_path / "build/runner", *arguments, soc="Ascend310P3", cwd=tmp_path)
+        assert result.returncode == 0 and result.stdout.endswith("replayed\n") == (replay == "1")
+        for number, x in enumerate(samples):
+            assert (tmp_path / f"{replay}/{number}_0.bin").read_bytes() == oracle(model, {"x": x})["y"].tobytes()
+
+
 INDEXED = parse_model(
     """g (float[3,5,4] x, int64[3,2,4] i, int64[6,2] rows, float[6,4] new, float16[1,2,8,8] image, int64[2] picks)
          => (a, b, c, d, e, f, g, h, k) <int64[1] three = {3}> {

@@ -6,7 +6,7 @@ from onnx2cann.compiler.run.host.device import Device, Failure
 from onnx2cann.lowering.ops.catalogue import all_apis
 from onnx2cann.lowering.target.chips import DEFAULT_CHIP, find_chip
 
-FLOAT, INT16, ND = 0, 6, 2
+FLOAT, INT32, INT16, INT64, ND = 0, 3, 6, 9, 2
 
 
 @pytest.fixture
@@ -56,6 +56,18 @@ def test_an_executor_is_spent_by_a_launch_and_runs_only_at_a_synchronisation(dev
     )
     device.aclFinalize()
     assert "no current context" in status_of(device.aclrtFree, address)[1]
+
+
+def test_an_executor_on_the_ai_cpu_cannot_be_repeated():
+    device = Device(find_chip("Ascend310B4"))
+    device.aclInit()
+    device.aclrtSetDevice(0)
+
+    def cast_to(dtype):
+        return device.prepare(all_apis()["aclnnCast"], [tensor(device), dtype, tensor(device, dtype)])[0]
+
+    device.aclSetAclOpExecutorRepeatable(cast_to(INT32))
+    assert "AI CPU" in status_of(device.aclSetAclOpExecutorRepeatable, cast_to(INT64))[1]
 
 
 @pytest.fixture
