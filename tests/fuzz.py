@@ -1,4 +1,4 @@
-"""Mutates models, .cann files, options, dumps and AIPP files. Nothing but onnx2cann.Error may come out.
+"""Mutates models, .cann files, options, dumps, AIPP files and probes. Nothing but onnx2cann.Error may come out.
 
 The tests run a few seeds of each target. For a long run: python -m tests.fuzz TARGET SECONDS [FIRST_SEED]
 """
@@ -28,6 +28,9 @@ from onnx2cann.compiler.cli.flags import CompileFlags, PictureFlags
 from onnx2cann.compiler.emit.calls import calls_source
 from onnx2cann.compiler.store import layout
 from onnx2cann.compiler.view.formats import render_view
+from onnx2cann.lowering.declare.call_key import call_key
+from onnx2cann.lowering.declare.reports import is_strided
+from onnx2cann.lowering.target.board import Result
 from onnx2cann.models import segnet, yolo
 from onnx2cann.passes.pictures.aipp import Aipp
 from onnx2cann.passes.pictures.aipp_file import aipp_text
@@ -35,7 +38,7 @@ from onnx2cann.passes.pictures.frame import Frame
 from onnx2cann.passes.read.load import load_model
 from tests import om_dumps
 from tests.node_cases import as_array, node_cases
-from tests.support import parse_model, random_array
+from tests.support import assert_close, oracle, parse_model, random_array, random_feeds
 
 NUMBERS = [0, 1, -1, 2, 3, 5, -2, 7, 9, 64, 255, 10**5, 2**31, -(2**31), 2**40, 2**63 - 1, -(2**63)]
 REALS = [0.0, -1.0, 0.5, 1e-30, 1e30, float("inf"), float("nan")]
@@ -60,6 +63,10 @@ COMPOSED = (
     """g (float[2,5,4] b, float[2,5,3] s) => (n, y, p, c) { n, y, p, c = TRT.EfficientNMS_TRT<background_class=-1,
     box_coding=1, iou_threshold=0.5, score_threshold=0.25, max_output_boxes=4, score_activation=0>(b, s) }""",
 )
+
+PROBED = """g (float[1,2,4,5] x) => (y, z) { c = Conv<pads=[1,1,1,1]>(x, w)  t = Transpose<perm=[0,1,3,2]>(c)
+    s = Sigmoid(t)  m = Mul(t, s)  n = Neg(m)  a = Add(n, t)  y = Softmax(a)  p = Mish(x)  z = Concat<axis=2>(p, c) }"""
+PROBE_JUNK = [*JUNK, "\x1b[2J", "\ud800", "-" * 5000, 10**400, 5e-324, 1e6]
 
 AIPP_WORDS = ["YUV420SP_U8", "RGB888_U8", "XRGB8888_U8", "YUV400_U8", "RAW10", "dynamic", "true"]
 AIPP_BLOCKS = {
@@ -321,7 +328,69 @@ def fuzz_aipp(rng, folder):
         raise AssertionError(f"a file that compiles is refused later: {error}") from None
 
 
-TARGETS = {"model": fuzz_model, "program": fuzz_program, "options": fuzz_options, "dump": fuzz_dump, "aipp": fuzz_aipp}
+def probe_of(program, rng):
+    """What the runner might write for this program, with some calls that fail."""
+    module = program._module
+    calls = [
+        {
+            "key": call_key(call.op),
+            "op": call.name,
+            "strided": is_strided(call.op),
+            "result": "ok" if rng.random() < 0.85 else rng.choice(list(Result)).value,
+            "status": rng.choice([0, 11, 561103]),
+            "seconds": 1e-5,
+        }
+        for call in module.routine.calls
+    ]
+    return {"format": 1, "soc": module.chip.name, "toolkit": "8.1.RC1", "calls": calls}
+
+
+def mutated_probe(rng, probe):
+    for _ in range(rng.randint(0, 2)):
+        every = list(places(probe))
+        holder, key = rng.choice(every if rng.random() < 0.7 else [(probe, key) for key in probe])
+        if (draw := rng.random()) < 0.1:
+            del holder[key]
+        else:
+            alike = [h[k] for h, k in every if k == key] + [v for v in PROBE_JUNK if type(v) is type(holder[key])]
+            holder[key] = copy.deepcopy(rng.choice(alike if draw < 0.85 else PROBE_JUNK))
+    content = bytearray(json.dumps(probe).encode())
+    if (draw := rng.random()) < 0.05:
+        content[rng.randrange(len(content))] = rng.randrange(256)
+    elif draw < 0.08:
+        del content[rng.randrange(len(content)) :]
+    return content
+
+
+def fuzz_probe(rng, folder):
+    """A probe may also change the calls, but neither the results nor the terminal."""
+    model = parse_model(PROBED, w=random_array((2, 2, 3, 3)))
+    feeds, soc, paths = random_feeds(model), rng.choice(["910B4", "310B4"]), []
+    program = onnx2cann.compile(model, soc)
+    for number in range(rng.randint(1, 3)):
+        paths.append(folder / f"{number}.json")
+        paths[-1].write_bytes(mutated_probe(rng, probe_of(program, rng)))
+        try:
+            program = onnx2cann.compile(model, soc, board=paths)
+        except onnx2cann.Error as error:
+            assert str(error).replace("\n", "").isprintable()
+            raise
+    use(program, rng)
+    json.dumps(program.describe(), allow_nan=False)
+    text = render_view(program._module, "m", "text", "aclnn", "", None).decode()
+    assert text.replace("\n", "").isprintable()
+    for got, want in zip(program.run(feeds).values(), oracle(model, feeds).values()):
+        assert_close(got, want, 1e-5 if soc == "910B4" else 2e-3)  # the 310B may fall back to float16
+
+
+TARGETS = {
+    "model": fuzz_model,
+    "program": fuzz_program,
+    "options": fuzz_options,
+    "dump": fuzz_dump,
+    "aipp": fuzz_aipp,
+    "probe": fuzz_probe,
+}
 
 
 def try_seed(target, seed, folder):
