@@ -34,9 +34,9 @@ def cli(capsys, monkeypatch, tmp_path):
     return run
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def open_page():
-    """Opens a file in Chromium, and fails the test on any console error, dialog or network request."""
+    """Opens a file in Chromium, and fails on any console error, dialog or network request. One browser a module."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs chromium")
     from playwright.sync_api import sync_playwright

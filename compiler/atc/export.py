@@ -8,13 +8,13 @@ from typing import Any
 
 from onnx2cann.compiler.arguments import as_path
 from onnx2cann.compiler.atc.aipp import split_preprocessing
-from onnx2cann.compiler.atc.own_flags import camera_flags, picture_flags
 from onnx2cann.compiler.atc.rewrite import WEIGHTS_FILE, Rewritten, rewrite_model
 from onnx2cann.compiler.atc.script import convert_script, precision_flag, shape_flags
 from onnx2cann.compiler.atc.verify import verify
 from onnx2cann.compiler.keep_list import read_keep_list
 from onnx2cann.compiler.options import Options
 from onnx2cann.compiler.own_files import Chunks, write_own_files
+from onnx2cann.compiler.own_flags import camera_flags, picture_flags
 from onnx2cann.compiler.pipeline import import_graphs
 from onnx2cann.compiler.view.text import frame_lines
 from onnx2cann.errors import Error

@@ -48,6 +48,8 @@ def make_runner(
         labels=judging.labels,
         max_drop=judging.max_drop,
         keeps_boxes=keeps_boxes,
+        program_file=path if isinstance(source, Module) else None,
+        keep_file=flags.keep_dtype,
     )
     runner = runner_for_program(source, None, settings) if isinstance(source, Module) else Runner(source, settings)
     for warning in runner.warnings:

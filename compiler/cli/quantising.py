@@ -4,13 +4,13 @@ import shlex
 from functools import partial
 from pathlib import Path
 
-from onnx2cann.compiler.atc.own_flags import camera_flags, picture_flags
 from onnx2cann.compiler.cli.flags import JudgingFlags, warn
 from onnx2cann.compiler.cli.tables import print_table
 from onnx2cann.compiler.cli.verdict import heading, show_progress
 from onnx2cann.compiler.cli.workers import worker_processes
 from onnx2cann.compiler.compare.run.runner import Runner
 from onnx2cann.compiler.data.sample import assign_files
+from onnx2cann.compiler.own_flags import camera_flags, picture_flags
 from onnx2cann.compiler.quantise.api import quantize_model
 from onnx2cann.compiler.view.text import time_text
 from onnx2cann.errors import Error, printable

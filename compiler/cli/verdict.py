@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from onnx2cann.compiler.cli.tables import print_table
+from onnx2cann.compiler.compare.page import worst_layers
 from onnx2cann.errors import printable
 
 _ROWS = 5
@@ -35,14 +36,13 @@ def show_report(report: dict[str, Any]) -> None:
     if report["samples"][1:]:
         _show_samples(report["samples"])
     if report["layers"]:
-        _show_layers(report["layers"], report["first_wrong_layer"])
-    if (
-        report["status"] == "fail"
-        and report["layers"]
-        and report["precision"] != "origin"
-        and not report["options"]["reference"]
-    ):
-        print("\n`onnx2cann tune` looks for layers to keep in float32.")
+        _show_layers(report)
+        if not report["first_wrong_layer"]:
+            print(printable(report["layers_summary"]))
+    step = report["next_step"]
+    print(f"\nNext: {printable(step['reason'])}")
+    if step["command"]:
+        print(f"  {printable(step['command'])}")
 
 
 def heading(report: dict[str, Any]) -> list[str]:
@@ -79,10 +79,12 @@ def _labelled(labelled: Row) -> list[str]:
 
 
 def _show_outputs(outputs: Sequence[Row]) -> None:
-    """The raw error of an output that a task judges says nothing about it, and is left out."""
+    """An error that does not count for an output says nothing about it, and is left out."""
+    channels = [_figure(y["error"]) if y["is_raw"] else "" for y in outputs]
+    wholes = ["" if y["overall_error"] is None else _figure(y["overall_error"]) for y in outputs]
+    headers = ["output", "judged by", "", "worst channel" if any(channels) else "", "as a whole" if any(wholes) else ""]
     print()
-    rows = ([y["name"], y["judged_by"], _figure(y["error"]) if y["is_raw"] else "", _mark(y)] for y in outputs)
-    print_table(["output", "judged by", "worst channel" if any(y["is_raw"] for y in outputs) else "", ""], rows)
+    print_table(headers, ([y["name"], y["judged_by"], _mark(y), *both] for y, *both in zip(outputs, channels, wholes)))
 
 
 def _show_samples(samples: Sequence[Row]) -> None:
@@ -94,9 +96,8 @@ def _show_samples(samples: Sequence[Row]) -> None:
     print_table(["samples that differ most", "", ""], rows)
 
 
-def _show_layers(layers: Sequence[Row], culprit: str | None) -> None:
-    ranked = sorted(range(len(layers)), key=lambda i: (layers[i]["node"] != culprit, -float(layers[i]["own_error"])))
-    shown = [layers[index] for index in sorted(ranked[:_ROWS])]
+def _show_layers(report: dict[str, Any]) -> None:
+    shown = [report["layers"][position] for position in sorted(worst_layers(report))]
     counts = ["overflow", "underflow", "nan"]
     print()
     print_table(
@@ -106,7 +107,8 @@ def _show_layers(layers: Sequence[Row], culprit: str | None) -> None:
 
 
 def _figure(error: float | str) -> str:
-    return f"{float(error):.1e}"
+    """Rounded as in the verdict's sentences."""
+    return f"{float(error):.2g}"
 
 
 def _mark(row: Row) -> str:

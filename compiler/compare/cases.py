@@ -22,6 +22,7 @@ class Cases:
     samples: SampleSet | None = None  # None for random data
     labels: Labels | None = None
     unlabelled: list[str] = field(default_factory=list)  # the samples without a label file
+    inputs: Inputs | None = None  # as the user gave them
 
     @property
     def count(self) -> int | None:
@@ -50,6 +51,7 @@ def list_cases(runner: Runner, inputs: Inputs | None) -> Cases:
         samples = list_samples(_with_the_labelled(inputs, labels, names), names, excluded)
         cases = Cases([], samples, labels)
         cases.items = _labelled(samples, labels, cases.unlabelled)
+    cases.inputs = inputs
     if samples.count is not None:
         cases.items = list(cases.items)  # so that a bad label is found before the first run
     return cases

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from onnx2cann.compiler.compare.cases import Cases
@@ -23,6 +24,7 @@ from onnx2cann.errors import Error
 
 Progress = Callable[[Iterable[Any], int | None], Iterable[Any]]  # wraps the results of that many samples
 SAMPLES_KEPT = 4  # the worst, which a report reads again
+_BY_DAMAGE, _BY_BADNESS = attrgetter("damage"), attrgetter("badness")
 
 
 class JudgedSample(NamedTuple):
@@ -31,11 +33,13 @@ class JudgedSample(NamedTuple):
     faults: list[str]
     summary: str
     badness: tuple[bool, float]
+    damage: tuple[bool, float, float]
 
 
 @dataclass(frozen=True)
 class Comparison:
     runner: Runner
+    cases: Cases
     decoding: Decoding
     standard: Standard
     verdict: Verdict
@@ -65,10 +69,12 @@ def run_comparison(
     try:
         scorer, first = _until_the_first_outcome(runner, remaining, cases, standard)
     except OracleLacksOperator as lack:
-        return Comparison(runner, Decoding(), standard, Verdict(doubts=[lack.cause], notes=[*lack.details, lack.help]))
+        verdict = Verdict(doubts=[lack.cause], notes=[*lack.details, lack.help])
+        return Comparison(runner, cases, Decoding(), standard, verdict)
     except OutputNotDumped as lack:  # its layers can still be compared
         verdict = Verdict(faults=[lack.cause], notes=[lack.help])
-        return Comparison(runner, Decoding(), standard, verdict, worst_entries=[case.entry for case in cases.items])
+        entries = [case.entry for case in cases.items]
+        return Comparison(runner, cases, Decoding(), standard, verdict, worst_entries=entries)
 
     judged, unjudged, worst = [], [], list[tuple[JudgedSample, Entry | None]]()
     others = scored(scorer, remaining, cases.count and cases.count - len(first), executor)
@@ -77,17 +83,28 @@ def run_comparison(
             unjudged.append(result)
         else:
             judged.append(_judged(result, scorer))
-            worst = sorted([*worst, (judged[-1], case.entry)], key=lambda pair: pair[0].badness, reverse=True)
-            del worst[SAMPLES_KEPT:]
+            worst = _worst_by_either_order([*worst, (judged[-1], case.entry)])
     if not judged:
         raise Error(unjudged[0].cause, unjudged[0].help, unjudged[0].details)
     verdict, labelled = _conclusion([sample.outcome for sample in judged], scorer)
     _add_what_was_left_out(verdict, runner, unjudged, len(judged) + len(unjudged))
     _add_advice(verdict, runner, scorer.decoding, is_random=cases.samples is None and not runner.board)
     verdict.notes += [*runner.reference.notes, *cases.notes]
-    judged.sort(key=lambda sample: sample.badness, reverse=True)
-    entries = [entry for _, entry in worst]
-    return Comparison(runner, scorer.decoding, standard, verdict, judged, entries, unjudged, scorer.grader, labelled)
+    # The first sample must show what the verdict says, since it supplies the layers and the first picture.
+    order = _BY_DAMAGE if verdict.is_about_results else _BY_BADNESS
+    judged.sort(key=order, reverse=True)
+    entry_of = {sample.outcome.name: entry for sample, entry in worst}
+    entries = [entry_of[sample.outcome.name] for sample in judged[:SAMPLES_KEPT]]
+    return Comparison(
+        runner, cases, scorer.decoding, standard, verdict, judged, entries, unjudged, scorer.grader, labelled
+    )
+
+
+def _worst_by_either_order(kept: list[tuple[JudgedSample, Entry | None]]) -> list[tuple[JudgedSample, Entry | None]]:
+    samples = [sample for sample, _ in kept]
+    worst = (sorted(samples, key=order, reverse=True)[:SAMPLES_KEPT] for order in (_BY_DAMAGE, _BY_BADNESS))
+    names = {sample.outcome.name for sample in chain(*worst)}
+    return [(sample, entry) for sample, entry in kept if sample.outcome.name in names]
 
 
 def _until_the_first_outcome(
@@ -116,7 +133,7 @@ def _until_the_first_outcome(
 
 def _judged(outcome: Outcome, scorer: Scorer) -> JudgedSample:
     verdict = judge_sample(outcome, scorer.decoding, scorer.standard, _gated_task(scorer))
-    return JudgedSample(outcome, verdict.status, verdict.faults, verdict.summary, verdict.badness)
+    return JudgedSample(outcome, verdict.status, verdict.faults, verdict.summary, verdict.badness, verdict.damage)
 
 
 def _gated_task(scorer: Scorer) -> int | None:

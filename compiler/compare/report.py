@@ -5,15 +5,20 @@ import io
 import json
 import math
 import os
+import textwrap
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from onnx2cann.caching import cached_property
 from onnx2cann.compiler.arguments import as_path
 from onnx2cann.compiler.compare.comparison import Comparison, JudgedSample, Progress, silently
 from onnx2cann.compiler.compare.explain.explanation import explain
-from onnx2cann.compiler.compare.page import render_page
+from onnx2cann.compiler.compare.explain.summary import layers_summary
+from onnx2cann.compiler.compare.next_step import next_step
+from onnx2cann.compiler.compare.page import render_frame, render_page
+from onnx2cann.compiler.compare.pictures import Pictures, draw_worst_samples
 from onnx2cann.compiler.compare.run.oracle import ORACLE_VERSION
 from onnx2cann.compiler.files import write_text, writing
 from onnx2cann.compiler.keep_list import read_keep_list
@@ -21,6 +26,8 @@ from onnx2cann.compiler.options import INNER_OPTIONS
 from onnx2cann.compiler.tasks.detection.labelled import MeanAveragePrecision
 from onnx2cann.compiler.tasks.words import counted
 from onnx2cann.errors import Error, printable
+
+_REPR_WIDTH = 100
 
 
 class Report:
@@ -38,19 +45,53 @@ class Report:
         """msprobe's metrics take as long as all the rest, and the terminal does not show them."""
         self._comparison, self._require_conclusive = comparison, require_conclusive
         self._explanation = explain(comparison, with_msprobe, layers, progress)
+        self._content = self._gather()
 
     @property
     def status(self) -> str:
         """The verdict: "pass", "fail" or "inconclusive"."""
-        return self._comparison.verdict.status
+        return str(self._content["status"])
 
     @property
     def passed(self) -> bool:
         """Whether it did not fail. With `require_conclusive`, whether it passed."""
-        return self.status == "pass" if self._require_conclusive else self.status != "fail"
+        return bool(self._content["passed"])
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the report in JSON's types; a number that is not finite becomes "inf" or "nan"."""
+        return {key: _plain(item) for key, item in self._content.items()}
+
+    def save_html(self, path: str | os.PathLike[str]) -> None:
+        """Writes one page that needs no network."""
+        write_text(as_path("path", path), render_page(self._content, self._pictures))
+
+    def save_csv(self, path: str | os.PathLike[str]) -> None:
+        """Writes a row for each layer, with msprobe's metrics under its names."""
+        text, layers = io.StringIO(), self._explanation.layers
+        rows = [list(layers[0]), *(layer.values() for layer in layers)] if layers else []
+        csv.writer(text).writerows(map(_cell, row) for row in rows)
+        write_text(as_path("path", path), text.getvalue())
+
+    def __repr__(self) -> str:
+        content = self._content
+        subject = f"{content['model']} for {content['soc']} in {content['precision']}"
+        subject += f", {counted(len(content['samples']), 'sample')}"
+        return printable(
+            f"<Report {textwrap.shorten(content['verdict'], _REPR_WIDTH, placeholder=' ...')} ({subject})>"
+        )
+
+    def _repr_html_(self) -> str:
+        return render_frame(self._content, self._pictures)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds what the report shows, and neither the model nor the samples."""
+        return {"_content": self._content, "_explanation": self._explanation, "_pictures": self._pictures}
+
+    @cached_property
+    def _pictures(self) -> Pictures:
+        return draw_worst_samples(self._comparison)
+
+    def _gather(self) -> dict[str, Any]:
         comparison, explanation = self._comparison, self._explanation
         runner, verdict = comparison.runner, comparison.verdict
         tasks = [
@@ -59,13 +100,14 @@ class Report:
         ]
         versions = {name: metadata.version(name) for name in ("onnx2cann", "onnx", "numpy")}
         content = {
-            "status": self.status,
-            "passed": self.passed,
+            "status": verdict.status,
+            "passed": verdict.status == "pass" if self._require_conclusive else verdict.status != "fail",
             "conclusive": not verdict.doubts,
             "verdict": self._headline(),
             "faults": verdict.faults,
             "doubts": verdict.doubts,
             "notes": [*explanation.notes, *verdict.notes],
+            "next_step": next_step(comparison, explanation)._asdict(),
             "first_wrong_layer": explanation.culprit and explanation.culprit["node"],
             "model": runner.model.label,
             "soc": runner.chip.name,
@@ -80,20 +122,10 @@ class Report:
             "outputs": [output._asdict() for output in verdict.outputs],
             "samples": [_sample_row(sample) for sample in comparison.worst_first],
             "skipped": [sample.cause for sample in comparison.unjudged],
+            "layers_summary": layers_summary(comparison, explanation),
             "layers": explanation.layers,
         }
         return {key: _plain(item) for key, item in content.items()}
-
-    def save_html(self, path: str | os.PathLike[str]) -> None:
-        """Writes one page that needs no network."""
-        write_text(as_path("path", path), render_page(self.to_dict(), self._comparison))
-
-    def save_csv(self, path: str | os.PathLike[str]) -> None:
-        """Writes a row for each layer, with msprobe's metrics under its names."""
-        text, layers = io.StringIO(), self._explanation.layers
-        rows = [list(layers[0]), *(layer.values() for layer in layers)] if layers else []
-        csv.writer(text).writerows(map(_cell, row) for row in rows)
-        write_text(as_path("path", path), text.getvalue())
 
     def _headline(self) -> str:
         verdict, runner = self._comparison.verdict, self._comparison.runner

@@ -27,6 +27,9 @@ class Settings:
     max_drop: float | None = None
     keeps_boxes: bool = False  # for COCO results
     oracle_cache: Path | None = None  # a folder in which the oracle's outputs are kept for the next comparison
+    # The files that the program and the keep list were read from, for the command of the next step.
+    program_file: Path | None = None
+    keep_file: Path | None = None
 
     def __post_init__(self) -> None:
         require_known_task(self.task)

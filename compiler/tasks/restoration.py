@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from onnx2cann.compiler.tasks.clues import Arrays, Clues
-from onnx2cann.compiler.tasks.colours import DIFFERENCE
+from onnx2cann.compiler.tasks.drawing import Difference, Drawing, Side, clusters
 from onnx2cann.compiler.tasks.masks.layouts import looks_like_a_mask
 from onnx2cann.compiler.tasks.task import Decoder, Finding, Task
 from onnx2cann.lowering.ir.tensor import Array
@@ -109,7 +109,7 @@ class Restoration(Task[Array, Likeness]):
         return got.shape == want.shape
 
     def measure(self, got: Array, want: Array) -> Likeness:
-        white = max(float(np.percentile(want, 99.9)) - _OVERSHOOT, 1)  # a dark first sample may have misled
+        white = _white(want)
         got, want = got.astype(float) / white, want.astype(float) / white
         squared = (got - want) ** 2
         return Likeness(
@@ -135,11 +135,31 @@ class Restoration(Task[Array, Likeness]):
         doubt = "onnxruntime's pictures are flat" if all(likeness.is_flat for likeness in measurements) else ""
         return Finding(figures, summary, 10 ** (-psnr / 20), faults, [], doubt)
 
-    def draw(self, picture: Image.Image, result: Array, other: Array) -> Image.Image:
-        pixels = np.broadcast_to(np.nan_to_num(result), (3, *result.shape[1:])).transpose(1, 2, 0)
-        shown = (pixels * 255).round().clip(0, 255).astype(np.uint8)
-        shown[~(abs(result - other).max(0) <= 10 ** (-LEAST_PATCH_PSNR / 20))] = DIFFERENCE
-        return Image.fromarray(shown).resize(picture.size, Image.Resampling.NEAREST)
+    def draw(self, got: Array, want: Array) -> Drawing:
+        """Rings the patches that fail, or else the worst one."""
+        from scipy import ndimage
+
+        squared = np.nan_to_num((got.astype(float) - want) / _white(want), nan=1, posinf=1, neginf=1) ** 2
+        errors = ndimage.uniform_filter(squared.mean(0), _WINDOW)
+        psnr = _decibels(float(errors.max()))
+        is_grave = psnr < LEAST_PATCH_PSNR
+        if is_grave:
+            chosen, text = errors > 10 ** (-LEAST_PATCH_PSNR / 10), f"patches under {LEAST_PATCH_PSNR:g} dB"
+        else:
+            chosen, text = (errors == errors.max()) & (errors > 0), "the patch that differs most"
+        found = clusters(chosen) if is_grave else clusters(chosen)[:1]
+        differences = [Difference(cluster.bounds, text, is_grave, cluster.densest) for cluster in found]
+        return Drawing(Side(_as_image(want)), Side(_as_image(got)), differences)
+
+
+def _white(want: Array) -> float:
+    """A dark first sample may have misled the decoder about the levels."""
+    return max(float(np.percentile(want, 99.9)) - _OVERSHOOT, 1)
+
+
+def _as_image(picture: Array) -> Image.Image:
+    pixels = np.broadcast_to(np.nan_to_num(picture[:3]), (3, *picture.shape[1:])).transpose(1, 2, 0)
+    return Image.fromarray((pixels * 255).round().clip(0, 255).astype(np.uint8))
 
 
 def _channels_first(y: Array, axis: int) -> Array:

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
-from PIL import Image
-
 from onnx2cann.compiler.tasks.clues import Arrays, Clues
+from onnx2cann.compiler.tasks.drawing import Drawing
 from onnx2cann.compiler.tasks.metric import AnyMetric
 
 Result = TypeVar("Result")  # what one image holds: its boxes, its masks, its text
@@ -98,9 +97,9 @@ class Task(ABC, Generic[Result, Measurement]):
         """Returns the error of the raw values, for outputs whose rows may come in any order. Otherwise None."""
         return None
 
-    def draw(self, picture: Image.Image, result: Result, other: Result) -> Image.Image:
-        """Draws one side's result on its picture, and marks where the other side differs."""
-        return picture
+    def draw(self, got: Result, want: Result) -> Drawing | None:
+        """Returns what a page shows of one image."""
+        return None
 
     def class_count(self, result: Result) -> int | None:
         """Returns how many classes the model has, if a result shows that."""

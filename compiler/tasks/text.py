@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from onnx2cann.compiler.tasks import scores
 from onnx2cann.compiler.tasks.clues import Arrays, Clues
+from onnx2cann.compiler.tasks.drawing import Bounds, Difference, Drawing, Side
 from onnx2cann.compiler.tasks.task import Decoder, Finding, Task
 from onnx2cann.compiler.tasks.words import counted
 from onnx2cann.lowering.ir.tensor import Array
@@ -16,6 +18,7 @@ MOST_DRIFT = 0.1  # of a line's confidence
 _LEAST_BLANK_SHARE = 0.25  # of the steps, for the blank to show itself
 _PIXELS_A_STEP = (2, 16)  # the least and the most that one step covers of a line's width
 _MOST_SHOWN = 5
+_HALF_A_SYMBOL = 0.02  # as a share of the line's width
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Line:
     separator: str = ""
     logits: Array | None = None  # steps x classes
     blank: int = 0
+    places: tuple[float, ...] = ()  # of the symbols, as shares of the line's width
 
     @property
     def text(self) -> str:
@@ -48,12 +52,13 @@ class CtcSteps(Decoder[Line]):
         lines = []
         for steps in np.moveaxis(outputs[self.outputs[0]], (self.batch_axis, self.class_axis), (0, 2)):
             best = steps.argmax(1)
-            labels = best[(best != self.blank) & (np.diff(best, prepend=-1) != 0)].tolist()
+            emitting = np.flatnonzero((best != self.blank) & (np.diff(best, prepend=-1) != 0))
+            labels, places = best[emitting].tolist(), tuple(((emitting + 0.5) / len(steps)).tolist())
             logits = scores.logarithm(steps) if self.are_probabilities else steps
             if self.alphabet:
-                lines.append(Line(tuple(self.alphabet[label] for label in labels), "", logits, self.blank))
+                lines.append(Line(tuple(self.alphabet[label] for label in labels), "", logits, self.blank, places))
             else:
-                lines.append(Line(tuple(map(str, labels)), " ", logits, self.blank))
+                lines.append(Line(tuple(map(str, labels)), " ", logits, self.blank, places))
         return lines
 
 
@@ -80,6 +85,7 @@ class Text(Task[Line, Reading]):
     name = "text"
     results = "text"
     order = 30
+    has_pictures = True
 
     @classmethod
     def recognise(cls, clues: Clues) -> CtcSteps | None:
@@ -120,6 +126,8 @@ class Text(Task[Line, Reading]):
 
         summary = f"{same} of {counted(lines, 'string')} the same"
         faults, notes = [], []
+        if isinstance(self.decoder, CtcSteps) and not self.decoder.alphabet:
+            notes.append("the model's file holds no alphabet, so each character is shown as the number of its class")
         if tied:
             summary += f", {tied} tied"
             notes.append(f"{counted(tied, 'string')} changed only between near-equal characters, which is no fault")
@@ -134,6 +142,25 @@ class Text(Task[Line, Reading]):
         figures["changed"] = [{"reference": r.want, "compiled": r.got} for r in wrong[:_MOST_SHOWN]]
         doubt = "" if characters else "onnxruntime reads no text"
         return Finding(figures, summary, errors / max(characters, 1) + drift, faults, notes, doubt)
+
+    def draw(self, got: Line, want: Line) -> Drawing:
+        is_grave = not self.measure(got, want).is_tie
+        theirs, ours, differences = [], [], []
+        edits = SequenceMatcher(None, want.symbols, got.symbols, autojunk=False).get_opcodes()
+        for edit, true_start, true_end, start, end in edits:
+            true, found = (
+                want.separator.join(want.symbols[true_start:true_end]),
+                got.separator.join(got.symbols[start:end]),
+            )
+            theirs += [(true, edit != "equal"), (want.separator, False)]
+            ours += [(found, edit != "equal"), (got.separator, False)]
+            if edit != "equal":
+                places = [*want.places[true_start:true_end], *got.places[start:end]] or [0, 1]
+                bounds = Bounds(max(min(places) - _HALF_A_SYMBOL, 0), 0, min(max(places) + _HALF_A_SYMBOL, 1), 1)
+                texts = {"delete": f"'{true}' is lost", "insert": f"'{found}' is added"}
+                text = texts.get(edit, f"'{true}' is read as '{found}'")
+                differences.append(Difference(bounds, text, is_grave))
+        return Drawing(Side(words=theirs), Side(words=ours), differences)
 
 
 def _ctc_steps(name: str, y: Array, batch_axis: int, class_axis: int, clues: Clues) -> CtcSteps | None:

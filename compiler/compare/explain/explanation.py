@@ -19,6 +19,7 @@ from onnx2cann.compiler.tasks.words import counted, listed
 
 LAYER_CHOICES = ("auto", "always", "never")
 _MOST_BYTES_UNASKED = 2**33
+_INT8_ROUNDING = 0.05  # every quantised layer adds a few hundredths, so that singles out none
 _FAR_SMALLER = 4  # how many times borrowed indices must shrink an error, to explain it
 
 
@@ -28,6 +29,8 @@ class Explanation:
     culprit: Layer | None = None
     saturating: list[str] = field(default_factory=list)  # the nodes whose values leave float16's range
     notes: list[str] = field(default_factory=list)
+    suspects_the_input: bool = False  # whether the two sides seem to have been fed differently
+    blames_a_tensor: bool = False  # whether one quantised tensor is enough to fail
 
 
 def explain(
@@ -58,18 +61,22 @@ def explain(
         return Explanation(layers, None, saturating, notes)
 
     run = runner.run(whole, worst.outcome.worst_window)
+    suspicions = []
     if runner.board and not all(output.passed for output in comparison.verdict.outputs):
-        notes += suspect_preprocessing(runner, run, layers, rounding)
+        suspicions = suspect_preprocessing(runner, run, layers, rounding)
+        notes += suspicions
     elif runner.pixel_inputs:
         frame_notes = [] if aipp_notes else suspect_the_frames(runner, sample, run)
         if aipp_notes or frame_notes:  # no layer is to blame for what it is fed
-            return Explanation(layers, None, saturating, [*notes, *frame_notes])
+            return Explanation(layers, None, saturating, [*notes, *frame_notes], suspects_the_input=True)
         notes += share_of_the_frames(runner, sample, run)
     if runner.module and runner.module.is_quantised and (blame := blame_a_tensor(comparison, run)):
-        return Explanation(layers, {"node": blame.node}, saturating, [blame.note, *notes])
+        return Explanation(layers, {"node": blame.node}, saturating, [blame.note, *notes], blames_a_tensor=True)
     notes += _tie_notes(comparison, run)
+    if runner.module and runner.module.is_quantised and not runner.board:
+        rounding = max(rounding, _INT8_ROUNDING)
     culprit = first_to_go_wrong(runner.model, layers, list(run.got), rounding)
-    return Explanation(layers, culprit, saturating, notes)
+    return Explanation(layers, culprit, saturating, notes, suspects_the_input=bool(suspicions))
 
 
 def _explain_om_dump(comparison: Comparison, with_msprobe: bool) -> Explanation:
@@ -91,13 +98,14 @@ def _explain_om_dump(comparison: Comparison, with_msprobe: bool) -> Explanation:
     starts_late = starts_wrong and not is_first_layer(runner.model, layers[0])
     if starts_late:
         notes.append(f"the dump has no layer before {layers[0]['node']}, so the fault may lie earlier")
+    suspicions = []
     if not all(output.passed for output in verdict.outputs):
         run = runner.run(sample, comparison.worst_first[0].outcome.worst_window)
-        notes += suspect_preprocessing(runner, run, [] if starts_late else layers, rounding)
+        suspicions = suspect_preprocessing(runner, run, [] if starts_late else layers, rounding)
     elif starts_wrong and not starts_late:
-        notes.append(FROM_THE_FIRST_LAYER)
+        suspicions = [FROM_THE_FIRST_LAYER]
     culprit = first_to_go_wrong(runner.model, layers, list(runner.reference.outputs), rounding)
-    return Explanation(layers, culprit, saturating, notes)
+    return Explanation(layers, culprit, saturating, [*notes, *suspicions], suspects_the_input=bool(suspicions))
 
 
 def _aipp_notes(runner: Runner) -> list[str]:

@@ -23,6 +23,9 @@ class OutputVerdict(NamedTuple):
     judged_by: str
     is_raw: bool  # whether `error` is what it is judged by
     passed: bool
+    limit: float | None = None  # of `error`, if that counts
+    overall_error: float | None = None  # of the output as a whole, by its norm; None if that does not count
+    overall_limit: float | None = None
 
 
 @dataclass
@@ -46,9 +49,27 @@ class Verdict:
     @property
     def badness(self) -> tuple[bool, float]:
         """Ranks samples, the worst highest."""
-        raw = max((output.error for output in self.outputs if output.is_raw), default=0)
-        total = raw + sum(finding.badness for finding in self.findings if finding)
-        return bool(self.faults), math.inf if math.isnan(total) else total
+        return bool(self.faults), self._change_of_results + self._raw_error
+
+    @property
+    def damage(self) -> tuple[bool, float, float]:
+        """Ranks samples by their boxes, masks or other results, whatever their raw values do."""
+        results_fail = any(finding is None or finding.faults for finding in self.findings)
+        return results_fail, self._change_of_results, self._raw_error
+
+    @property
+    def is_about_results(self) -> bool:
+        """Whether no fault of raw values leads the verdict."""
+        return not self.faults or any(finding and self.faults[0] in finding.faults for finding in self.findings)
+
+    @property
+    def _change_of_results(self) -> float:
+        total = sum(finding.badness for finding in self.findings if finding)
+        return math.inf if math.isnan(total) else total
+
+    @property
+    def _raw_error(self) -> float:
+        return max((output.error for output in self.outputs if output.is_raw), default=0)
 
 
 def judge_sample(outcome: Outcome, decoding: Decoding, standard: Standard, gated: int | None = None) -> Verdict:
@@ -73,10 +94,16 @@ def judge_samples(
     name, own = max(alone, key=lambda pair: pair[1].badness)
     if own.faults and not verdict.faults:
         verdict.faults.append(f"on {name}, {own.faults[0]}")
-        failed_outputs = {output.name for output in own.outputs if not output.passed}
-        verdict.outputs = [output._replace(passed=output.name not in failed_outputs) for output in verdict.outputs]
+        failed = {output.name: output for output in own.outputs if not output.passed}
+        verdict.outputs = [_failed_as(output, failed.pop(output.name, None)) for output in verdict.outputs]
+        verdict.outputs += failed.values()
     verdict.notes += _notes(outcomes, verdict, decoding, standard)
     return verdict
+
+
+def _failed_as(output: OutputVerdict, on_one_sample: OutputVerdict | None) -> OutputVerdict:
+    """The row then shows the figure that the fault names, and not the mean over all samples."""
+    return output if on_one_sample is None else on_one_sample._replace(error=output.error)
 
 
 def _verdict(
@@ -107,11 +134,16 @@ def _verdict(
 
         gross = _gross_faults(name, differences, is_raw, lacks_shape=bool(task and finding is None))
         off = []
+        limit = overall = overall_limit = None
         if is_raw and not gross:
             unexcused = [d for d, outcome in zip(differences, outcomes) if not (task and outcome.exact_when_borrowing)]
             off = _raw_faults(name, unexcused, standard)
+            limit, overall = standard.tolerance, max(difference.overall_error for difference in differences)
+            overall_limit = standard.overall if math.isfinite(standard.overall) else None
         elif task and task.decoder.is_guess and task is not gated_task and not gross:
-            off = _guess_faults(name, differences, task, is_whole_set)
+            overall = fmean(difference.overall_error for difference in differences)
+            overall_limit = _guess_limit(differences[0], is_whole_set)
+            off = _guess_faults(name, overall, overall_limit, task)
         gross_faults += gross
         raw_faults += off
 
@@ -119,7 +151,8 @@ def _verdict(
         error = max(difference.channel_error for difference in differences)
         basis = _basis(task, feeds_the_tail, is_raw, decoding, standard)
         if is_own or is_raw or off or gross:
-            verdict.outputs.append(OutputVerdict(name, error, basis, is_raw, is_served and not gross and not off))
+            passed = is_served and not gross and not off
+            verdict.outputs.append(OutputVerdict(name, error, basis, is_raw, passed, limit, overall, overall_limit))
 
     verdict.faults = [*gross_faults, *task_faults, *raw_faults]
     verdict.doubts = [finding.doubt for finding in findings if finding and finding.doubt]
@@ -179,17 +212,23 @@ def _raw_faults(name: str, differences: Sequence[RawDifference], standard: Stand
     if (count := sum(d.changed_indices or 0 for d in differences)) and not standard.is_asked:
         return [f"the output '{name}' holds whole numbers, and {count} of them differ"]
     if (error := max((d.channel_error for d in differences), default=0)) > standard.tolerance:
-        return [f"the output '{name}' is off by {error:.2g} of its size, over {standard.tolerance:g}"]
+        return [
+            f"the output '{name}' is off by {error:.2g} of its size in its worst channel, over {standard.tolerance:g}"
+        ]
     if (error := max((d.overall_error for d in differences), default=0)) > standard.overall:
         return [f"the output '{name}' as a whole is off by {error:.2g} of its norm, over {standard.overall:g}"]
     return []
 
 
-def _guess_faults(name: str, differences: Sequence[RawDifference], task: AnyTask, is_whole_set: bool) -> list[str]:
+def _guess_limit(difference: RawDifference, is_whole_set: bool) -> float | None:
     """One sample's probabilities have no bound, since a nearly empty mask magnifies noise."""
-    error = fmean(difference.overall_error for difference in differences)
-    bound = GUESS_TOLERANCE if is_whole_set else GUESS_TOLERANCE_OF_A_SAMPLE
-    if error <= bound or (not is_whole_set and differences[0].are_probabilities):
+    if is_whole_set:
+        return GUESS_TOLERANCE
+    return None if difference.are_probabilities else GUESS_TOLERANCE_OF_A_SAMPLE
+
+
+def _guess_faults(name: str, error: float, bound: float | None, task: AnyTask) -> list[str]:
+    if bound is None or error <= bound:
         return []
     return [
         f"the output '{name}' as a whole is off by {error:.2g} of its norm, over {bound}; "

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,8 +19,10 @@ from onnx2cann.compiler.compare.score.outcome import (
 )
 from onnx2cann.compiler.data.sample import Sample
 from onnx2cann.compiler.data.windows import Corner, Windows
+from onnx2cann.compiler.tasks.masks.changes import Changes
 from onnx2cann.compiler.tasks.masks.segmentation import Segmentation
 from onnx2cann.compiler.tasks.masks.slabs import MaskSlabs
+from onnx2cann.lowering.ir.sizes import StaticShape
 from onnx2cann.lowering.ir.tensor import Array
 
 
@@ -64,12 +67,33 @@ def measure_whole(runner: Runner, sample: Sample, example: Run, decoding: Decodi
     sides = [next(masks) if task in segmenters else decode_sides(task, whole) for task in decoding.tasks]
     outcome = measure(sample.name, whole, None, decoding, sides)
     outcome.own.update({name: _of_all_slabs(slabs) for name, slabs in differences.items()})
+    worst = max(errors, key=errors.__getitem__)
+    if segmenters:
+        position = decoding.tasks.index(segmenters[0])
+        [changes] = outcome.measurements[position] or [Changes()]
+        shape = segmenters[0].decoder.decode(example.want, example.inputs)[0][0].labels.shape
+        if changes.changed and windows.blended_shape(shape):
+            worst = max(errors, key=partial(_mask_damage, windows, sides[position], changes, shape))
     return replace(
         outcome,
         is_constant=outcome.is_constant and not only_masks,
         windows=len(errors),
-        worst_window=max(errors, key=errors.__getitem__),
+        worst_window=worst,
     ), sides
+
+
+def _mask_damage(
+    windows: Windows, masks: Sides, changes: Changes, shape: StaticShape, corner: Corner
+) -> tuple[bool, int]:
+    """Returns whether a window holds the gravest region, and how many of its pixels have changed."""
+    assert masks.got is not None
+    got, want = masks.got[0], masks.want[0]
+    pairs = ([windows.cut_output(layer.labels, corner, shape) for layer in pair] for pair in zip(got, want))
+    changed = sum(int(np.count_nonzero(ours != theirs)) for ours, theirs in pairs)
+    if not changes.regions:
+        return False, changed
+    offsets = np.multiply(changes.regions[0].centre, windows.extent) / want[0].labels.shape - corner
+    return bool(((offsets >= 0) & (offsets < windows.size)).all()), changed
 
 
 def _of_all_slabs(slabs: list[RawDifference]) -> RawDifference:

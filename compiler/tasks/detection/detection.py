@@ -1,19 +1,19 @@
 """Judges a detector by its boxes, with the oracle's as the truth."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from onnx2cann.compiler.tasks.clues import Clues
 from onnx2cann.compiler.tasks.detection.average_precision import Claims, average_precisions, claims
 from onnx2cann.compiler.tasks.detection.boxes import Boxes, Proposals, overlaps
-from onnx2cann.compiler.tasks.detection.drawing import draw_detections
+from onnx2cann.compiler.tasks.detection.drawing import Change, draw_detections
 from onnx2cann.compiler.tasks.detection.labelled import MeanAveragePrecision
 from onnx2cann.compiler.tasks.detection.layouts import proposals_from_user, recognise_layout
-from onnx2cann.compiler.tasks.detection.matching import IN_PLACE_IOU, Counts, match_boxes, pair_up
+from onnx2cann.compiler.tasks.detection.matching import CROSSING, IN_PLACE_IOU, Counts, Matching, match_boxes
+from onnx2cann.compiler.tasks.drawing import Drawing
 from onnx2cann.compiler.tasks.task import Decoder, Finding, Task
 from onnx2cann.compiler.tasks.words import counted, unseen_note
 from onnx2cann.lowering.ir.tensor import Array
@@ -110,12 +110,11 @@ class Detection(Task[Proposals, ImageResult]):
     def conclude_sample(self, measurements: Sequence[ImageResult]) -> Finding:
         return self._combined(measurements, most_possible_ties=1)
 
-    def draw(self, picture: Image.Image, result: Proposals, other: Proposals) -> Image.Image:
-        if result.is_normalised:
-            result, other = result.scaled_to_pixels(), other.scaled_to_pixels()
-        boxes, others = (side.detections(self.thresholds.conf, self.thresholds.iou) for side in (result, other))
-        paired, _ = pair_up(boxes, others)
-        return draw_detections(picture, result, boxes, np.isin(np.arange(len(boxes)), paired), self.class_names)
+    def draw(self, got: Proposals, want: Proposals) -> Drawing:
+        if want.is_normalised:
+            got, want = got.scaled_to_pixels(), want.scaled_to_pixels()
+        matching = match_boxes(got, want, self.thresholds)
+        return draw_detections(got, want, matching, list(_changes_of_pairs(got, want, matching)), self.class_names)
 
     def _combined(self, images: Sequence[ImageResult], most_possible_ties: float) -> Finding:
         unlabelled = [_instance_masks(images), _keypoints(images), _extras(images)]
@@ -136,8 +135,10 @@ class Detection(Task[Proposals, ImageResult]):
         boxes, matched, moved, missed, extra, tied, possible = map(sum, zip(*counts))
 
         faults, notes = [], []
-        if missed or extra:
+        if missed:
             faults.append(f"{missed} of {counted(boxes, 'box', 'boxes')} missed, and {extra} extra")
+        elif extra:
+            faults.append(f"{counted(extra, 'extra box', 'extra boxes')}, beside onnxruntime's {boxes}")
         if moved:
             faults.append(f"{moved} of {counted(boxes, 'box', 'boxes')} moved, to an IoU under {IN_PLACE_IOU}")
         if possible > most_possible_ties * boxes:
@@ -145,8 +146,10 @@ class Detection(Task[Proposals, ImageResult]):
         else:
             tied += possible
         summary = f"{matched} of {counted(boxes, 'box', 'boxes')} matched, {missed} missed, {extra} extra"
+        if moved:
+            summary += f", {moved} moved"
         if tied:
-            summary += f", {tied} at a threshold"
+            summary += f"; {counted(tied, 'near tie')} on either side"
             notes.append(
                 f"{counted(tied, 'box', 'boxes')} differed only through a near tie, at a score threshold, in NMS "
                 "or between two classes, which is no fault"
@@ -216,6 +219,27 @@ def _extras(images: Sequence[ImageResult]) -> Finding | None:
     if not error <= MOST_EXTRAS_ERROR:
         faults.append(f"the other values of a box are off by {error:.2g} of their size, over {MOST_EXTRAS_ERROR}")
     return Finding({"other_values_error": error}, "", error, faults)
+
+
+def _changes_of_pairs(got: Proposals, want: Proposals, matching: Matching) -> Iterator[Change]:
+    """Yields the pairs that differ by enough to be shown, whether or not that is a fault."""
+    for index, is_moved in enumerate(matching.is_moved):
+        found, true = matching.found_paired[[index]], matching.true_paired[[index]]
+        iou, drift = overlaps(found, true).item(), abs(found.scores - true.scores).item()
+        mask_iou = _mask_ious(got, want, found, true).min(initial=1)
+        shift = _keypoint_shifts(got, want, found, true).max(initial=0)
+        texts = []
+        if is_moved or iou < LEAST_MEAN_IOU:
+            texts.append(f"moved, to an IoU of {iou:.2f}")
+        if drift > CROSSING:
+            texts.append(f"its score goes from {true.scores[0]:.2f} to {found.scores[0]:.2f}")
+        if mask_iou < LEAST_MEAN_MASK_IOU:
+            texts.append(f"its mask has an IoU of {mask_iou:.2f}")
+        if shift > MOST_MEAN_KEYPOINT_SHIFT:
+            texts.append(f"a keypoint has moved by {shift:.1%} of its diagonal")
+        if texts:
+            is_grave = is_moved or drift > MOST_DRIFT or mask_iou < LEAST_MASK_IOU or shift > MOST_KEYPOINT_SHIFT
+            yield Change(true, found, "; ".join(texts), bool(is_grave))
 
 
 def _mask_ious(got: Proposals, want: Proposals, found: Boxes, true: Boxes) -> Array:

@@ -35,6 +35,11 @@ class Matching:
     found_paired: Boxes  # these two are in the same order, and without the pairs that a near tie has made
     true_paired: Boxes
     counts: Counts
+    is_moved: Array  # for each of those pairs
+    missed: Boxes
+    extra: Boxes
+    true_tied: Boxes  # those that differ, but perhaps only through a near tie
+    found_tied: Boxes
 
 
 @dataclass(frozen=True)
@@ -75,19 +80,31 @@ def match_boxes(got: Proposals, want: Proposals, thresholds: Thresholds) -> Matc
     is_compared = ~is_swapped & ~may_be_swapped
 
     lone_true, lone_found = true.without(their_indices), found.without(our_indices)
-    missed = lone_true[~_is_explained(lone_true, theirs, ours, thresholds)]
-    extra = lone_found[~_is_explained(lone_found, ours, theirs, thresholds)]
-    reclassed = _may_have_changed_class(extra, missed) if want.labels is not None else 0
+    is_missed = ~_is_explained(lone_true, theirs, ours, thresholds)
+    is_extra = ~_is_explained(lone_found, ours, theirs, thresholds)
+    missed, extra = lone_true[is_missed], lone_found[is_extra]
+    alike = _may_have_changed_class(extra, missed) & (want.labels is not None)
+    reclassed = int(min(alike.any(0).sum(), alike.any(1).sum()))
+    missed, extra = (
+        boxes.without(np.flatnonzero(alike.any(axis))[:reclassed]) for axis, boxes in enumerate((missed, extra))
+    )
     counts = Counts(
         boxes=len(true),
         matched=len(our_indices),
         moved=int(np.sum(is_shifted & is_compared)),
-        missed=len(missed) - reclassed,
-        extra=len(extra) - reclassed,
-        near_ties=len(lone_true) + len(lone_found) - len(missed) - len(extra) + int(is_swapped.sum()),
+        missed=len(missed),
+        extra=len(extra),
+        near_ties=int(np.sum(~is_missed) + np.sum(~is_extra) + is_swapped.sum()),
         possible_ties=reclassed + int(may_be_swapped.sum()),
     )
-    return Matching(found, true, found_paired[is_compared], true_paired[is_compared], counts)
+    found_paired, true_paired = found_paired[is_compared], true_paired[is_compared]
+    true_tied, found_tied = _other_than(true, true_paired, missed), _other_than(found, found_paired, extra)
+    is_moved = is_shifted[is_compared]
+    return Matching(found, true, found_paired, true_paired, counts, is_moved, missed, extra, true_tied, found_tied)
+
+
+def _other_than(boxes: Boxes, *parts: Boxes) -> Boxes:
+    return boxes[~np.isin(boxes.rows, np.concatenate([part.rows for part in parts]))]
 
 
 def _side(proposals: Proposals, boxes: Boxes, paired: Boxes, thresholds: Thresholds) -> _Side:
@@ -154,7 +171,6 @@ def _may_have_swapped(found: Boxes, true: Boxes, want: Proposals) -> Array:
     return np.asarray(are_rivals & (abs(found.scores - true.scores) <= _NEAR_EQUAL))
 
 
-def _may_have_changed_class(extra: Boxes, missed: Boxes) -> int:
-    """Counts the boxes that kept their place and score under another class, as two near-equal classes would."""
-    alike = _in_place(extra, missed) & (abs(extra.scores[:, None] - missed.scores) <= _NEAR_EQUAL)
-    return int(min(alike.any(0).sum(), alike.any(1).sum()))
+def _may_have_changed_class(extra: Boxes, missed: Boxes) -> Array:
+    """Returns for each pair whether it has one place and score under two classes, as near-equal classes would."""
+    return np.asarray(_in_place(extra, missed) & (abs(extra.scores[:, None] - missed.scores) <= _NEAR_EQUAL))

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from onnx2cann.compiler.tasks import scores
 from onnx2cann.compiler.tasks.clues import Clues
+from onnx2cann.compiler.tasks.drawing import Drawing
 from onnx2cann.compiler.tasks.masks.changes import LEAST_REGION, Changes, Region, compare_maps
 from onnx2cann.compiler.tasks.masks.drawing import draw_masks
 from onnx2cann.compiler.tasks.masks.labelled import Overlap
@@ -84,11 +84,11 @@ class Segmentation(Task[Masks, Changes]):
             sizes = [f"{self.class_name(label)} with {counted(total.true[label], 'pixel')}" for label in small]
             notes.insert(0, f"too small to judge by Dice, and checked only for lost or moved regions: {listed(sizes)}")
 
-        rows = []
+        rows: list[dict[str, Any]] = []
         for label in labels:
             dice = total.dice(label)
-            row = {"class": label, "pixels": total.true[label], "dice": dice, "iou": dice / (2 - dice)}
-            rows.append(row | {"judged": label in judged})
+            row: dict[str, Any] = {"class": label, "pixels": total.true[label], "dice": dice, "iou": dice / (2 - dice)}
+            rows.append(row | {"judged": label in judged, "name": self.class_name(label), "limit": limits.get(label)})
         figures: dict[str, Any] = {"pixels": total.pixels, "changed_pixels": total.changed, "classes": rows}
         figures |= {"near_ties": total.near_ties, "changed_regions": len(total.regions), "unseen_classes": unseen}
         figures["multi_label"] = total.is_multi_label
@@ -105,8 +105,9 @@ class Segmentation(Task[Masks, Changes]):
         faults = self._faults(total, dict.fromkeys(self._large_enough(total), least))
         return Finding({}, _changed_pixels(total), total.changed / total.pixels, faults, [], _doubt(total))
 
-    def draw(self, picture: Image.Image, result: Masks, other: Masks) -> Image.Image:
-        return draw_masks(picture, result, other)
+    def draw(self, got: Masks, want: Masks) -> Drawing:
+        regions = self._faulty_regions(self.measure(got, want))
+        return draw_masks(got, want, [(region, self._fate(region)) for region in regions], self.class_name)
 
     def _large_enough(self, total: Changes, least_pixels: float | None = None) -> list[int]:
         if least_pixels is None:
@@ -147,12 +148,14 @@ class Segmentation(Task[Masks, Changes]):
         return [sentence, *dice_faults] if regions[0].is_one_sided else [*dice_faults, sentence]
 
     def _sentence(self, region: Region) -> str:
-        place = f"{region.pixels} pixels, near {list(region.centre)}"
+        return f"{self._fate(region)} ({region.pixels} pixels, near {list(region.centre)})"
+
+    def _fate(self, region: Region) -> str:
         kind = "a gap in" if region.is_gap else "a region of"
         if region.fate == "changed":
-            return f"a patch of {self.class_name(region.label)} has changed ({place})"
+            return f"a patch of {self.class_name(region.label)} has changed"
         verb = {"lost": "is gone", "new": "has appeared", "moved": "has moved or changed its shape"}[region.fate]
-        return f"{kind} {self.class_name(region.label)} {verb} ({place})"
+        return f"{kind} {self.class_name(region.label)} {verb}"
 
 
 class MultiLabel(Segmentation):

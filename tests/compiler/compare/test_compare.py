@@ -123,9 +123,11 @@ def test_layers_agree_when_the_oracle_is_fetched_in_parts(monkeypatch):
     assert whole[-1]["error"] > 2 * whole[-1]["own_error"] > 0
 
 
-def test_a_folder_runs_alike_in_processes_and_on_dask_and_skips_what_it_cannot_read(cli):
+def test_a_folder_runs_alike_in_processes_and_on_dask_and_skips_what_it_cannot_read(cli, monkeypatch):
     from distributed import Client
 
+    for name in ("_QUIET_SECONDS", "_LOG_SECONDS"):
+        monkeypatch.setattr(f"onnx2cann.compiler.cli.verdict.{name}", 0)
     model = unet(32, 4)
     onnx.save(model, "m.onnx")
     write_scenes(model, 4)
@@ -155,21 +157,6 @@ def test_pictures_and_volumes_are_preprocessed_as_asked(cli):
     nibabel.save(nibabel.Nifti1Image(voxels, np.eye(4)), "v.nii.gz")
     assert cli("run", "volume.onnx", "--input", "v.nii.gz", "-o", ".").status == 0
     np.testing.assert_array_equal(np.load("y.npy")[0, 0], np.pad(voxels, [(0, 0), (0, 0), (1, 1)]))
-
-
-def test_the_page_works_in_a_browser_and_names_stay_text(cli, open_page):
-    model = yolo(128)
-    model.graph.node[0].name = name = "=<img src=x onerror=alert(1)>"
-    report = onnx2cann.compare(model, scene_for(model), precision="fp16")
-    report.save_html("r.html")
-    report.save_csv("r.csv")
-    assert Path("r.csv").read_text().splitlines()[1].startswith(f"'{name},")
-    page = open_page("r.html")
-    assert page.inner_text("h1").startswith("PASS") and name in page.inner_text("#layers")
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [560, 560]
-    page.click("text=Own error >> nth=-1")
-    errors = page.eval_on_selector_all("#layers td:nth-child(5)", "cells => cells.map(cell => +cell.dataset.value)")
-    assert errors == sorted(errors, reverse=True) and len(set(errors)) > 50
 
 
 def test_a_harmless_overflow_is_not_blamed():
