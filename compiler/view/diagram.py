@@ -9,7 +9,7 @@ from onnx2cann.compiler.view.text import chain_text, time_text
 from onnx2cann.errors import printable
 from onnx2cann.lowering.declare.l0 import Step
 from onnx2cann.lowering.declare.run_time import defined_sizes, run_time_sizes
-from onnx2cann.lowering.estimate.cost import CallCost, estimate
+from onnx2cann.lowering.estimate.cost import CallCost, estimate_calls
 from onnx2cann.lowering.ir.sizes import Symbol, symbols_of
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.host import Bookkeeping
@@ -33,8 +33,8 @@ def diagram(module: Module, level: str = "aclnn", variant: Variant | None = None
     drawing = _Drawing(module, level)
     for name, x in routine.inputs.items():
         drawing.add_input(name, x)
-    for call, depth in zip(routine.calls, routine.depths()):
-        drawing.add_call(call, is_nested=depth > 0)
+    for call, cost, depth in zip(routine.calls, estimate_calls(routine, module.chip), routine.depths()):
+        drawing.add_call(call, cost, is_nested=depth > 0)
     for name, y in routine.outputs.items():
         drawing.add_output(name, y)
     return drawing.boxes
@@ -54,8 +54,7 @@ class _Drawing:
     def add_output(self, name: str, y: Tensor) -> None:
         self._add_box("port", [_shortened(name), str(y.type)], [y])
 
-    def add_call(self, call: Call, is_nested: bool) -> None:
-        cost = estimate(call.op, self._module.chip)
+    def add_call(self, call: Call, cost: CallCost, is_nested: bool) -> None:
         name = self._module.main_node(call)
         path = self._module.module_paths.get(name)
         node = _shortened(path[-1] if path else name)
@@ -96,6 +95,8 @@ class _Drawing:
         else:
             result = ", ".join(map(str, run_time_sizes(call.op)[:_MOST_SIZES]))
         time = "on the host" if call.op.api.on_host else f"est. {time_text(cost.seconds)}"
+        if cost.runs != 1:
+            time += f" for {cost.runs} runs"
         summary = f"{result}, {time}" if result else time
         chain = chain_text([step_cost.step for step_cost in cost.steps])
         kind = "host" if call.op.api.on_host else cost.unit

@@ -1,4 +1,4 @@
-// Places the items. This is the twin of layout.py, less its care for work on weights, which only L0 steps need.
+// Places the items. This is the twin of layout.py, less its care for chains of work on weights, as L0 steps have.
 const {LINE_HEIGHT, PADDING, GAP, LANE_WIDTH} = data.geometry;
 
 const ruler = document.createElement("canvas").getContext("2d");
@@ -6,9 +6,9 @@ ruler.font = "bold 11px ui-monospace, monospace";  // as page.css has a box's fi
 
 // Sets each item's place and size. Returns the arrows, and the bounds of it all.
 function layOut(items) {
+  assignLayers(items);
   const layers = [];
   for (const item of items) {
-    item.layer = largest([...item.sources.keys()].map(source => source.layer + 1));
     item.width = largest(item.lines.map(line => ruler.measureText(line).width)) + 2 * PADDING;
     item.height = item.lines.length * LINE_HEIGHT + PADDING;
     layers[item.layer] ??= [];
@@ -33,6 +33,20 @@ function layOut(items) {
 
   const left = -largest(items.map(item => item.width / 2 - item.x));
   return {arrows, bounds: {left, right: largest(rights), bottom: tops.at(-1) - GAP}};
+}
+
+// An item's layer is its longest path from an input. A call that reads nothing stands just above its first reader.
+function assignLayers(items) {
+  const firstRead = new Map();
+  for (const item of items) {
+    item.layer = largest([...item.sources.keys()].map(source => source.layer + 1));
+    for (const source of item.sources.keys()) {
+      firstRead.set(source, Math.min(firstRead.get(source) ?? Infinity, item.layer));
+    }
+  }
+  for (const [item, layer] of firstRead) {
+    if (item.sources.size === 0 && item.calls.length > 0) item.layer = layer - 1;
+  }
 }
 
 // Sets the x of each item of one layer, and returns the layer's right edge.

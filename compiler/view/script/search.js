@@ -70,8 +70,10 @@ function search() {
   foundBoxes = query ? new Set(found.flatMap(entry => entry.boxes)) : null;
   if (!query) {
     $("matches").textContent = counted(data.nodes.length, "ONNX node");
+  } else if (found.length === 0) {
+    $("matches").textContent = `Nothing matches "${typed}"`;
   } else {
-    $("matches").textContent = found.length > 0 ? counted(found.length, "match", "matches") : `Nothing matches "${typed}"`;
+    $("matches").textContent = counted(found.length, "match", "matches");
   }
   drawList(found);
 }

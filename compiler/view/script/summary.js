@@ -29,8 +29,12 @@ function addCounts(parent) {
     ["warnings", data.warnings.length, "warning"],
   ];
   for (const [id, count, word] of counts) {
-    const link = add(parent, count > 0 ? "button" : "span", {class: count > 0 ? "link" : "faint"}, counted(count, word));
-    if (count > 0) link.onclick = () => $(id).scrollIntoView({block: "nearest"});
+    if (count === 0) {
+      add(parent, "span", {class: "faint"}, counted(count, word));
+    } else {
+      const link = add(parent, "button", {class: "link"}, counted(count, word));
+      link.onclick = () => $(id).scrollIntoView({block: "nearest"});
+    }
   }
 }
 
@@ -75,18 +79,19 @@ function summariseWaits(parent) {
   if (waiting.length === 0) {
     add(parent, "p", {}, "None: the host waits only for the end of a run.");
   } else {
-    add(parent, "p", {}, `The host waits for the device at ${counted(waiting.length, "call")}. No estimate counts the waits.`);
+    const places = counted(waiting.length, "call");
+    add(parent, "p", {}, `The host waits for the device at ${places}. No estimate counts the waits.`);
     addCallTable(parent, waiting, {most: FEW_ROWS});
   }
   if (hostSteps > 0) {
     const allowance = timeText(seconds - secondsOf(calls));
-    const sentence = `The total allows ${allowance} to start ${counted(hostSteps, "host step")}, and nothing for their work.`;
-    add(parent, "p", {class: "faint"}, sentence);
+    const steps = counted(hostSteps, "host step");
+    add(parent, "p", {class: "faint"}, `The total allows ${allowance} to start ${steps}, and nothing for their work.`);
   }
 }
 
 function summariseDoubts(parent) {
-  if (program.doubts.length === 0) add(parent, "p", {}, "None: no call is unlisted for this chip, or reported to fail.");
+  if (program.doubts.length === 0) add(parent, "p", {}, "None: no call is unlisted, or reported to fail.");
   for (const doubt of program.doubts) {
     const group = add(parent, "details");
     add(group, "summary", {}, doubt.text);

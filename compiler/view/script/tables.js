@@ -20,7 +20,9 @@ function addTable(parent, {columns, rows, boxOf, sortedBy = columns[0], most = I
 
   function fill() {
     const direction = descending ? "descending" : "ascending";
-    columns.forEach((column, index) => headers[index].setAttribute("aria-sort", column === sortedBy ? direction : "none"));
+    for (const [index, header] of headers.entries()) {
+      header.setAttribute("aria-sort", columns[index] === sortedBy ? direction : "none");
+    }
     const sorted = rows.toSorted((a, b) => (descending ? -1 : 1) * compare(sortedBy.key(a), sortedBy.key(b)));
     body.replaceChildren();
     for (const row of sorted.slice(0, most)) addRow(body, columns, row, boxOf(row));

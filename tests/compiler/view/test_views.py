@@ -110,6 +110,18 @@ def test_the_summary_of_several_shapes_says_which_it_is_about(cli):
     assert "times here are for x: f32[1,4]" in cli("inspect", "n.onnx", "--dynamic-batch-size", "1,8").out
 
 
+def test_a_box_in_a_loop_has_the_time_of_all_its_runs():
+    model = parse_model("""g (float[4] x) => (y) <int64 n = {5000}, bool go = {1}> {
+        y = Loop(n, go, x) <body = b (int64 i, bool c, float[4] v) => (bool d, float[4] w) {
+            d = Identity(c)  w = Tanh(v)
+        }>
+    }""")
+    program = onnx2cann.compile(model)
+    [call] = [call for call in program.describe()["calls"] if "Tanh" in call["op"]]
+    [box] = [box for box in diagram(program._module) if "Tanh" in box.lines[0]]
+    assert box.lines[2] == f"f32[4], est. {call['estimate']['seconds'] * 1e3:.2f} ms for 5000 runs"
+
+
 def test_launches_count_the_kernels_that_a_call_hides():
     model = parse_model("g (float[1,4,6,6] x) => (y) { c = Conv(x, w)  y = Relu(c) }", w=random_array((4, 4, 3, 3)))
     program = onnx2cann.compile(model, "Ascend910B4")
