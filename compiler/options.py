@@ -22,6 +22,7 @@ from onnx2cann.passes.pictures.preprocessing import Preprocessing
 Probes = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
 LEAST_MAX_DIM = 1024
+IDLE_PREPROCESSING = "--preset, --scale, --mean, --std, --bgr and --letterbox are compiled in only with --pixels"
 INNER_OPTIONS = ("preprocessing", "decoded_by_aipp")  # the fields that are no keywords
 CAMERA_OPTIONS = ("pixels", "frame", "frame_stride", "color_matrix", "aipp", *INNER_OPTIONS)
 
@@ -110,13 +111,10 @@ class Options:
         aipp = read_aipp(Path(self.aipp)) if self.aipp else None
         return Camera(self.pixels, size, stored, self.color_matrix, self.preprocessing, aipp, self.decoded_by_aipp)
 
-    def require_use_for_preprocessing(self) -> None:
-        """For a command that reads no pictures, and would pass over their description."""
-        if self.preprocessing != Preprocessing() and not (self.pixels or self.aipp):
-            cause = (
-                "--preset, --scale, --mean, --std, --bgr and --letterbox become part of a program only with --pixels"
-            )
-            raise Error(cause, "add --pixels with the camera's format, or leave them out")
+    @property
+    def has_idle_preprocessing(self) -> bool:
+        """Whether it describes pictures that the program itself will not prepare."""
+        return self.preprocessing != Preprocessing() and not (self.pixels or self.aipp)
 
     @classmethod
     def named(cls, options: Mapping[str, Any]) -> "Options":

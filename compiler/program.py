@@ -1,5 +1,6 @@
 """The public face of a compiled model."""
 
+import html
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy.typing as npt
 from onnx2cann.compiler.arguments import as_path
 from onnx2cann.compiler.keep_list import KeepList
 from onnx2cann.compiler.module import Module
-from onnx2cann.compiler.options import Options, Probes
+from onnx2cann.compiler.options import IDLE_PREPROCESSING, Options, Probes
 from onnx2cann.compiler.pipeline import build
 from onnx2cann.compiler.run.feeds import match_feeds
 from onnx2cann.compiler.run.host.run import run_emitted
@@ -19,6 +20,7 @@ from onnx2cann.compiler.run.simulate.machine import Simulator
 from onnx2cann.compiler.store.read import module_from_bytes, read_module
 from onnx2cann.compiler.store.write import module_to_bytes, write_module
 from onnx2cann.compiler.view.describe import describe
+from onnx2cann.compiler.view.formats import render_view
 from onnx2cann.errors import Error
 from onnx2cann.lowering.ir.tensor import Array
 from onnx2cann.lowering.target.chips import DEFAULT_CHIP
@@ -62,6 +64,11 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<Program of {len(self._module.routine.calls)} calls for {self._module.chip.name}>"
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the graph's page, in a frame of its own so that neither restyles the other."""
+        page = render_view(self._module, "Program", "html", "aclnn", "", None).decode()
+        return f'<iframe sandbox="allow-scripts" width="100%" height="640" srcdoc="{html.escape(page)}"></iframe>'
 
 
 def _unpickled(content: bytes, source: ModelSource | None) -> Program:
@@ -139,7 +146,8 @@ def compile(
         dynamic_dims=dynamic_dims,
         board=board,
     )
-    options.require_use_for_preprocessing()
+    if options.has_idle_preprocessing:
+        raise Error(IDLE_PREPROCESSING, "add pixels= with the camera's format, or leave them out")
     file = load_model(model)
     return Program(build(file, options), file.path.absolute() if file.path else file.proto, file.weight_files)
 

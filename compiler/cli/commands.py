@@ -12,7 +12,10 @@ import typer
 from typer import Argument, Option
 
 import onnx2cann
-from onnx2cann.compiler.cli.flags import CompileFlags, JudgingFlags, SampleFlags, warn, with_flag_groups
+from onnx2cann.compiler.cli.flags import CompileFlags, JudgingFlags, SampleFlags, warn
+from onnx2cann.compiler.cli.help import EXAMPLES, GroupedHelp
+from onnx2cann.compiler.cli.next_step import show_next
+from onnx2cann.compiler.cli.wiring import wired
 from onnx2cann.errors import Error, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -32,7 +35,10 @@ Device = StrEnum("Device", ["sim", "host", "npu"])
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    return app.command()(with_flag_groups(function))
+    """Registers a command. --help lists them in the order in which people need them, which is that of the examples."""
+    registered = app.command(cls=GroupedHelp)(wired(function))
+    app.registered_commands.sort(key=lambda info: list(EXAMPLES).index(getattr(info.callback, "__name__", "")))
+    return registered
 
 
 def _print_version(wanted: bool) -> None:
@@ -50,6 +56,8 @@ def root(
 ) -> None:
     """Compile ONNX models to Huawei CANN aclnn calls, and check them on a laptop.
 
+    The usual way is check, compare, and then export or emit. Flags that you would retype can go into onnx2cann.toml.
+
     Exit status: 0 done; 1 the answer is no; 2 bad usage or unreadable input; 3 a fault in onnx2cann.
     """
 
@@ -59,7 +67,9 @@ def demo(flags: CompileFlags, name: Annotated[DemoModel, Argument()] = DemoModel
     """Build a small model, compile it, show the lowering and compare it."""
     from onnx2cann.compiler.cli.demo import run_demo
 
-    raise typer.Exit(0 if run_demo(name, flags) else 1)
+    passed = run_demo(name, flags)
+    show_next("check", "YOUR_MODEL.onnx", "--soc", "all")
+    raise typer.Exit(0 if passed else 1)
 
 
 @command
@@ -84,6 +94,8 @@ def check(
             print(json.dumps(answer, indent=1))
         else:
             show_examination(answer)
+            if answer["exports"]:
+                show_next("export", model, "-o", "atc", flags=_for_one_chip(flags))
         raise typer.Exit(0 if answer["exact"] else 1)
     rows = check(file, options)
     if format is Summary.json:
@@ -91,6 +103,9 @@ def check(
     else:
         show_support(rows)
         print(f"\n{atc_summary(examine(file, options))} (see `check --for atc`)")
+        if compiling := [row["soc"] for row in rows if row["compiles"]]:
+            soc = compiling[0] if rows[1:] else flags.soc
+            show_next("compare", model, "--input", "photos", flags=replace(flags, soc=soc, precision=flags.precision or "fp16"))
     raise typer.Exit(0 if all(row["compiles"] for row in rows) else 1)
 
 
@@ -111,6 +126,7 @@ def compile(
     if output.suffix.lower() == ".om":
         warn(f"{output} is a .cann file, which no Ascend runtime loads; only ATC writes a .om, as `export` prepares")
     print(f"{printable(str(output))}: {headline(module)}", *frame_lines(module.variants[0].pixels), sep="\n")
+    show_next("emit", output, "-o", "deploy")
 
 
 @command
@@ -157,6 +173,9 @@ def inspect(
     if output:
         with writing(_safe_output(model, output)) as target:
             target.write(content)
+        if output.is_file():  # and not standard output under another name
+            print(printable(f"{output}: {'open it in a browser' if kind in (Format.html, Format.svg) else kind}"))
+            show_next("compare", model, *_reference_for(model), "--input", "photos", flags=flags)
     else:
         print(content.decode(), end="")
 
@@ -188,6 +207,9 @@ def run(
 
     module = flags.open(model)
     run_files(module, inputs or [], flags.preprocessing_for(module), device, output, save_inputs)
+    samples = [word for path in inputs or [] for word in ("--input", path)]
+    against = ["--against", "BOARD_OUTPUTS"] if save_inputs else []
+    show_next("compare", model, *_reference_for(model), *samples, *against, flags=flags, group=SampleFlags)
 
 
 @command
@@ -245,8 +267,11 @@ def tune(
     """Find layers to keep in float32 so that fp16, or --precision, passes."""
     from onnx2cann.compiler.cli.comparing import make_runner, run_tuning
 
-    runner = make_runner(model, replace(flags, precision=flags.precision or "fp16"), judging)
-    raise typer.Exit(0 if run_tuning(runner, judging, time_limit, _safe_output(model, output)) else 1)
+    flags = replace(flags, precision=flags.precision or "fp16")
+    passed = run_tuning(make_runner(model, flags, judging), judging, time_limit, _safe_output(model, output))
+    if passed:
+        show_next("export", model, "-o", "atc", flags=replace(flags, keep_dtype=output))
+    raise typer.Exit(0 if passed else 1)
 
 
 @command
@@ -285,7 +310,7 @@ def emit(
     names, notes = write_project(module, output, naming, metadata_of(model, is_cut=bool(flags.out_nodes)))
     print(headline(module), *frame_lines(module.variants[0].pixels), *notes, sep="\n")
     print(f"{printable(str(output))}: {', '.join(names)}")
-    print("On the board, in that folder: cmake -S . -B build && cmake --build build && build/runner --help")
+    print("\nNext, on the board, in that folder: cmake -S . -B build && cmake --build build && build/runner --help")
 
 
 @command
@@ -301,6 +326,16 @@ def export(
 
     file = load_model(model)
     show_export(export_model(file, flags.options(file), output), output)
+
+
+def _for_one_chip(flags: CompileFlags) -> CompileFlags:
+    return replace(flags, soc=None) if (flags.soc or "").lower() == "all" else flags
+
+
+def _reference_for(model: Path) -> list[str]:
+    from onnx2cann.compiler.store.read import is_program_file
+
+    return ["--reference", "MODEL.onnx"] if is_program_file(model) else []
 
 
 def _format_by_suffix(output: Path | None) -> Format:

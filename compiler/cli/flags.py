@@ -1,10 +1,7 @@
 """The groups of flags that several commands share."""
 
-import functools
-import inspect
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
@@ -20,37 +17,12 @@ if TYPE_CHECKING:
     from onnx2cann.passes.read.load import ModelFile
 
 
-def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer the fields of each dataclass parameter as flags of the command itself."""
-    parameters = inspect.signature(command).parameters.values()
-    groups: dict[str, Any] = {}  # the dataclass of each such parameter
-    own_flags, group_flags = [], []
-    for parameter in parameters:
-        if is_dataclass(parameter.annotation):
-            groups[parameter.name] = parameter.annotation
-            group_flags += list(inspect.signature(groups[parameter.name]).parameters.values())
-        else:
-            own_flags.append(parameter)
-
-    @functools.wraps(command)
-    def run(**values: Any) -> None:
-        grouped = {}
-        for name, group in groups.items():
-            grouped[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
-        command(**values, **grouped)
-
-    flags = [flag.replace(kind=flag.KEYWORD_ONLY) for flag in own_flags + group_flags]
-    vars(run)["__signature__"] = inspect.Signature(flags)
-    run.__annotations__ = {flag.name: flag.annotation for flag in flags}
-    return run
-
-
 def _flag(name: str, metavar: str, help: str) -> Any:
     """Declares a flag that also answers to ATC's spelling, with underscores."""
     return Option(f"--{name}", f"--{name.replace('-', '_')}", metavar=metavar, help=help)
 
 
-_PRECISION_HELP = "origin, hf32, fp16, bf16 or mixed.  [default: origin]"
+_PRECISION_HELP = "origin, hf32, fp16, bf16 or mixed.  [default: origin; fp16 for tune and quantize]"
 
 
 def warn(text: str) -> None:
@@ -104,7 +76,7 @@ class CompileFlags(PictureFlags):
     out_nodes: Annotated[
         list[str] | None, _flag("out-nodes", "NAME;NAME", "Cut the model after these nodes or tensors.")
     ] = None
-    strict: Annotated[bool, Option("--strict", help="Refuse calls that the vendor does not list for the chip.")] = False
+    strict: Annotated[bool, Option("--strict", help="Refuse calls that are unlisted or reported broken.")] = False
     dynamic_batch_size: Annotated[
         str | None, _flag("dynamic-batch-size", "1,2,4", "Compile for each of these batch sizes.")
     ] = None
@@ -170,11 +142,12 @@ class CompileFlags(PictureFlags):
         )
 
     def compile(self, model: "ModelFile") -> "Module":
+        from onnx2cann.compiler.options import IDLE_PREPROCESSING
         from onnx2cann.compiler.pipeline import build
 
         options = self.options(model)
-        if not self.reads_pictures:
-            options.require_use_for_preprocessing()
+        if options.has_idle_preprocessing and not self.reads_pictures:
+            warn(f"{IDLE_PREPROCESSING}, so they have no effect here")
         module = build(model, options)
         for warning in module.warnings:
             warn(warning)
