@@ -14,7 +14,20 @@ if TYPE_CHECKING:
     from onnx2cann.compiler.quantise.api import Quantization, quantize
 
 __version__ = "0.1.0"
-__all__ = ["Error", "Export", "Program", "Quantization", "Report", "Tuning", "compare", "compile", "export", "load", "quantize", "tune"]
+__all__ = [
+    "Error",
+    "Export",
+    "Program",
+    "Quantization",
+    "Report",
+    "Tuning",
+    "compare",
+    "compile",
+    "export",
+    "load",
+    "quantize",
+    "tune",
+]
 
 # Imported on first use, so that `onnx2cann --help` does not wait for NumPy and onnx.
 _HOMES = {

@@ -64,7 +64,7 @@ def root(
 
 @command
 def demo(flags: CompileFlags, name: Annotated[DemoModel, Argument()] = DemoModel.yolo) -> None:
-    """Build a small model, compile it, show the lowering and compare it."""
+    """Build a small model, compile it and compare it."""
     from onnx2cann.compiler.cli.demo import run_demo
 
     passed = run_demo(name, flags)
@@ -105,7 +105,13 @@ def check(
         print(f"\n{atc_summary(examine(file, options))} (see `check --for atc`)")
         if compiling := [row["soc"] for row in rows if row["compiles"]]:
             soc = compiling[0] if rows[1:] else flags.soc
-            show_next("compare", model, "--input", "photos", flags=replace(flags, soc=soc, precision=flags.precision or "fp16"))
+            show_next(
+                "compare",
+                model,
+                "--input",
+                "photos",
+                flags=replace(flags, soc=soc, precision=flags.precision or "fp16"),
+            )
     raise typer.Exit(0 if all(row["compiles"] for row in rows) else 1)
 
 
@@ -264,7 +270,10 @@ def tune(
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The keep list.")] = Path("keep_dtype.txt"),
     time_limit: Annotated[float, Option(min=0, metavar="SECONDS", help="Then write the best list so far.")] = 150,
 ) -> None:
-    """Find layers to keep in float32 so that fp16, or --precision, passes."""
+    """Find the layers to keep in float32.
+
+    They are those with which fp16, or --precision, passes.
+    """
     from onnx2cann.compiler.cli.comparing import make_runner, run_tuning
 
     flags = replace(flags, precision=flags.precision or "fp16")
@@ -281,7 +290,10 @@ def quantize(
     judging: JudgingFlags,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE", help="The QDQ model.")] = Path("int8.onnx"),
 ) -> None:
-    """Quantise a model to INT8, calibrated on your photos, and judge it in fp16."""
+    """Quantise a model to INT8, and judge it.
+
+    It is calibrated on your photos, and its other layers are judged in fp16.
+    """
     from onnx2cann.compiler.cli.comparing import make_runner
     from onnx2cann.compiler.cli.quantising import run_quantising
     from onnx2cann.passes.read.load import load_model
@@ -319,7 +331,10 @@ def export(
     flags: CompileFlags,
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder for ATC's files.")],
 ) -> None:
-    """Write an ONNX file that ATC reads exactly, and the command to run."""
+    """Write an ONNX file and a command for ATC.
+
+    The file holds only forms that ATC reads exactly.
+    """
     from onnx2cann.compiler.atc.export import export_model
     from onnx2cann.compiler.cli.atc import show_export
     from onnx2cann.passes.read.load import load_model

@@ -30,7 +30,9 @@ def read_settings(path: Path, known: Collection[str]) -> dict[str, Any]:
     except UnicodeDecodeError:
         raise Error(f"{path} is not UTF-8", "save it as UTF-8") from None
     except (ValueError, RecursionError) as problem:
-        raise Error(f"{path} is not valid TOML: {problem}", f"{_EXAMPLE}, and a path with backslashes in single quotes") from None
+        raise Error(
+            f"{path} is not valid TOML: {problem}", f"{_EXAMPLE}, and a path with backslashes in single quotes"
+        ) from None
     keys = {"input" if name == "inputs" else name.replace("_", "-"): name for name in known}
     settings = {}
     for key, value in table.items():
@@ -44,7 +46,9 @@ def read_settings(path: Path, known: Collection[str]) -> dict[str, Any]:
 
 def as_flag_values(ctx: typer.Context, path: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Converts the settings as if they had been typed, and says on standard error which they are."""
-    values, shown = {}, []
+    values: dict[str, Any] = {}
+    shown = []
+    parameter: Any  # its class is click's or typer's own, by typer's version
     for parameter in ctx.command.params:
         if (name := parameter.name or "") not in settings:
             continue

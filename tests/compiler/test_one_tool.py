@@ -64,11 +64,15 @@ def test_the_next_step_is_a_command_that_works(folder, line):
 
 
 def test_settings_stand_for_flags_and_typed_flags_win(folder):
-    Path("onnx2cann.toml").write_text('soc = "Ascend310P3"\nprecision = "fp16"\nmean = [0.5, 0.4, 0.3]\ninput = "photos"\nconf = 0.3')
+    Path("onnx2cann.toml").write_text(
+        'soc = "Ascend310P3"\nprecision = "fp16"\nmean = [0.5, 0.4, 0.3]\ninput = "photos"\nconf = 0.3'
+    )
     assert (described(folder)["soc"], described(folder)["precision"]) == ("Ascend310P3", "fp16")
     assert described(folder, "--soc_version=Ascend310B4")["soc"] == "Ascend310B4"
     assert described(folder, "--no-settings")["precision"] == "origin"
-    assert folder("compile", "unet.onnx").err.splitlines()[0] == "from onnx2cann.toml: --soc Ascend310P3 --precision fp16"
+    assert (
+        folder("compile", "unet.onnx").err.splitlines()[0] == "from onnx2cann.toml: --soc Ascend310P3 --precision fp16"
+    )
     assert folder("emit", "unet.cann", "-o", "deploy").status == 0
     assert folder("compare", "unet.onnx", "--json", "r.json").status == 0
     report = json.loads(Path("r.json").read_text())
@@ -78,8 +82,12 @@ def test_settings_stand_for_flags_and_typed_flags_win(folder):
 def test_a_file_elsewhere_counts_its_paths_from_its_folder_however_it_was_saved(folder):
     Path("team").mkdir()
     Path("team/keep.txt").write_text("OpType::Conv\n")
-    Path("team/flags.toml").write_bytes(b'\xef\xbb\xbfprecision = "fp16"\r\nkeep_dtype = "keep.txt"\r\nstrict = false\r\n')
-    assert described(folder, "--settings", "team/flags.toml") == described(folder, "--precision", "fp16", "--keep-dtype", "team/keep.txt")
+    Path("team/flags.toml").write_bytes(
+        b'\xef\xbb\xbfprecision = "fp16"\r\nkeep_dtype = "keep.txt"\r\nstrict = false\r\n'
+    )
+    assert described(folder, "--settings", "team/flags.toml") == described(
+        folder, "--precision", "fp16", "--keep-dtype", "team/keep.txt"
+    )
 
 
 @pytest.mark.parametrize(
