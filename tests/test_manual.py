@@ -2,10 +2,12 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from PIL import Image
 
@@ -29,6 +31,18 @@ def commands(page):
     return [words[1:] for words in lines if words[:1] == ["onnx2cann"]]
 
 
+def write_labels(detector):
+    """A data.yaml whose one photo has the detector's own best box."""
+    for folder in ("images/val", "labels/val"):
+        Path(folder).mkdir(parents=True)
+    shutil.copy("photo.jpg", "images/val")
+    picture = np.asarray(Image.open("photo.jpg"), np.float32).transpose(2, 0, 1)[None] / 255
+    [rows] = onnxruntime.InferenceSession(detector.SerializeToString()).run(None, {"images": picture})[0]
+    best = rows[:, rows[4:].max(0).argmax()]
+    Path("labels/val/photo.txt").write_text(" ".join(map(str, [best[4:].argmax(), *best[:4] / picture.shape[-1]])))
+    Path("data.yaml").write_text(f"val: images/val\nnames: {[f'class{n}' for n in range(len(best) - 4)]}")
+
+
 @pytest.fixture
 def users_folder(cli):
     detector, dynamic = yolo(128), unet(32, 4)
@@ -40,13 +54,31 @@ def users_folder(cli):
     Path("photos").mkdir()
     for seed, path in enumerate(("photo.jpg", "photos/a.png", "photos/b.png")):
         Image.fromarray((scene_for(detector, seed)["images"][0].transpose(1, 2, 0) * 255).astype(np.uint8)).save(path)
+    write_labels(detector)
     calls = calls_of(onnx2cann.compile(detector, "Ascend310B4", "fp16"))
     write_probe("first.json", calls, "Ascend310B4", aclnnSilu="missing")
     write_probe("second.json", calls[:1], "Ascend310B4")
     return cli
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def english(page):
+    return page.with_name(page.name.replace(".zh-CN", ""))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page != english(page)], ids=lambda page: page.name)
+def test_a_translation_has_the_same_commands_and_figures(page):
+    figures = [re.findall(r"\d[.,]\d\d+", each.read_text()) for each in (page, english(page))]
+    assert commands(page) == commands(english(page)) and sorted(figures[0]) == sorted(figures[1])
+
+
+def test_the_settings_example(users_folder):
+    [example] = blocks(ROOT / "docs/api.md", "toml")
+    Path("onnx2cann.toml").write_text(example)
+    result = users_folder("compare", "yolo.onnx")
+    assert result.status == 0 and "Ascend310P3" in result.out
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if commands(p) and p == english(p)], ids=lambda page: page.name)
 def test_each_command_works_as_written(users_folder, page):
     for words in commands(page):
         result = users_folder(*words)

@@ -48,7 +48,6 @@ def as_flag_values(ctx: typer.Context, path: Path, settings: Mapping[str, Any]) 
     """Converts the settings as if they had been typed, and says on standard error which they are."""
     values: dict[str, Any] = {}
     shown = []
-    parameter: Any  # its class is click's or typer's own, by typer's version
     for parameter in ctx.command.params:
         if (name := parameter.name or "") not in settings:
             continue
@@ -64,11 +63,12 @@ def as_flag_values(ctx: typer.Context, path: Path, settings: Mapping[str, Any]) 
         if name in _PATHS:
             texts = [_beside(path, text, may_be_named=name == "inputs") for text in texts]
         try:
-            converted = [parameter.type.convert(text, parameter, ctx) for text in texts]
+            value = parameter.process_value(ctx, texts if parameter.multiple else texts[0])
         except typer.BadParameter as problem:
             raise Error(f"{path}: {flag[2:]}: {problem.message}", "correct it") from None
-        converted = list(map(Path, texts)) if name in _PATHS and name != "inputs" else converted
-        values[name] = converted if parameter.multiple else converted[0]
+        if name in _PATHS and name != "inputs":  # older typers leave a path as text
+            value = list(map(Path, texts)) if parameter.multiple else Path(texts[0])
+        values[name] = list(value) if parameter.multiple else value
         shown += [word for text in texts for word in (flag, text)]
     if shown:
         print(printable(f"from {path}: {shlex.join(shown)}"), file=sys.stderr)

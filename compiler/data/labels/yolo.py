@@ -110,7 +110,7 @@ class UltralyticsLabels(YoloLabels):
         for root in (path.parent / stated, stated, path.parent):
             # Roboflow writes ../valid/images for a folder that lies beside the file.
             for found in ([root / name for name in names], [root / name.removeprefix("../") for name in names]):
-                if all(part.exists() for part in found):
+                if all(map(os.path.exists, found)):
                     return found
         return []
 
