@@ -36,6 +36,7 @@ def without(flags: list[str], *names: str) -> list[str]:
 
 def main(model: str, photos: str, flags: list[str], folder: Path) -> None:
     def figure(path: Path) -> str:
+        (folder / "report.json").unlink(missing_ok=True)
         onnx2cann("compare", path, "--reference", model, *flags, "--json", folder / "report.json")
         labelled = json.loads((folder / "report.json").read_text())["labelled"]
         return f"{labelled['metric']} {labelled['reference']:.3f} -> {labelled['compiled']:.3f}"

@@ -136,7 +136,7 @@ def compare_with_layers(path: Path, two_runs: float) -> None:
     session = open_session(path)
     shapes = [f"--input-shape={name}:{','.join(map(str, x.shape))}" for name, x in feeds_for(session, 0).items()]
     command = [sys.executable, "-m", "onnx2cann", "compare", path, *shapes, "--layers", "always"]
-    [ours] = best_times([lambda feeds: subprocess.run(command, capture_output=True)], session, turns=1)
+    [ours] = best_times([lambda feeds: subprocess.run(command, capture_output=True, check=True)], session, turns=1)
     print(
         f"| `compare` of one `{path.stem}` with its layers ({ours:.1f} s), against both runs | {ours / two_runs:.1f} |"
     )

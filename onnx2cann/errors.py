@@ -49,6 +49,12 @@ class Error(Exception):
         return "\n  ".join(map(printable, lines))
 
 
+class OurFault(Error):
+    """A fault in onnx2cann, and not in what it was given."""
+
+    exit_status = 3
+
+
 @dataclass(frozen=True)
 class Blocker:
     """An ONNX node that cannot be lowered."""

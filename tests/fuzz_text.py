@@ -5,7 +5,6 @@ import shutil
 import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from io import StringIO
-
 from unittest import mock
 
 import numpy as np

@@ -39,7 +39,9 @@ def write_labels(detector):
     picture = np.asarray(Image.open("photo.jpg"), np.float32).transpose(2, 0, 1)[None] / 255
     [rows] = onnxruntime.InferenceSession(detector.SerializeToString()).run(None, {"images": picture})[0]
     best = rows[:, rows[4:].max(0).argmax()]
-    Path("labels/val/photo.txt").write_text(" ".join(map(str, [best[4:].argmax(), *best[:4] / picture.shape[-1]])))
+    Path("labels/val/photo.txt").write_text(
+        " ".join(map(str, [best[4:].argmax(), *(best[:4] / picture.shape[-1]).clip(0, 1)]))
+    )
     Path("data.yaml").write_text(f"val: images/val\nnames: {[f'class{n}' for n in range(len(best) - 4)]}")
 
 

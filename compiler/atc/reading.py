@@ -75,8 +75,8 @@ def _drops_a_window(use: Use) -> bool:
     if not use.sets("ceil_mode", 0) or _is_same(use) or not x or not x.static_shape or not use.outputs[0].static_shape:
         return False
     spans = (np.array(given["kernel_shape"]) - 1) * (given.get("dilations") or 1) + 1
-    room = x.static_shape[2:] + np.reshape(given.get("pads") or [0] * 2 * axes, (2, -1)).sum(0) - spans
-    return bool((np.ceil(room / (given.get("strides") or 1)) + 1 != use.outputs[0].static_shape[2:]).any())
+    travel = x.static_shape[2:] + np.reshape(given.get("pads") or [0] * 2 * axes, (2, -1)).sum(0) - spans
+    return bool((np.ceil(travel / (given.get("strides") or 1)) + 1 != use.outputs[0].static_shape[2:]).any())
 
 
 def _counts_from_the_end(use: Use) -> bool:

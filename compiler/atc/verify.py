@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -23,7 +24,7 @@ from onnx2cann.compiler.program import Program
 from onnx2cann.compiler.tasks.clues import Clues
 from onnx2cann.compiler.tasks.recognise import recognise_tasks
 from onnx2cann.compiler.tasks.task import Thresholds
-from onnx2cann.errors import Error, UnsupportedError
+from onnx2cann.errors import Error, OurFault, UnsupportedError
 from onnx2cann.lowering.ir.dtypes import widened
 from onnx2cann.passes.pictures.pixel_input import PixelInput
 from onnx2cann.passes.quantised.operators import is_quantised_operator
@@ -115,7 +116,10 @@ def _difference(model: ModelFile, feeds: Arrays, got: Arrays, want: Arrays) -> f
     graph = model.proto.graph
     types = [*(x.data_type for x in graph.initializer), *(x.type.tensor_type.elem_type for x in graph.input)]
     has_halves = any(type in _HALVES for type in types)
-    verdict = judge_samples([measure("random input", run, None, decoding)], decoding, FLOAT16)
+    outcomes = [measure("random input", run, None, decoding)]
+    verdict = judge_samples(outcomes, decoding, FLOAT16)
+    if verdict.doubts:  # nothing was found, so only the raw values can tell
+        verdict = judge_samples(outcomes, decoding, replace(FLOAT16, is_exact=True))
     if verdict.faults or not (decoding.tasks or has_halves):
         raise _fault(f"its rewriting of {model.label} differs by {error:.2g}", verdict.faults)
     return error
@@ -123,4 +127,4 @@ def _difference(model: ModelFile, feeds: Arrays, got: Arrays, want: Arrays) -> f
 
 def _fault(cause: str, details: Sequence[str]) -> Error:
     next_step = "please report it; `onnx2cann emit` does not rewrite the model"
-    return Error(f"a fault in onnx2cann: {cause}, so nothing is written", next_step, details)
+    return OurFault(f"a fault in onnx2cann: {cause}, so nothing is written", next_step, details)

@@ -11,14 +11,14 @@ from onnx2cann.lowering.ir.sizes import StaticShape, static, static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Tensor
 
 
-class Step(NamedTuple):
+class ViewNode(NamedTuple):
     op: str
     constants: list[Array]  # its inputs after the data
     attributes: dict[str, Any]
     shape: StaticShape  # of its result
 
 
-def steps_to(view: Tensor, shape: StaticShape) -> Iterator[Step]:
+def steps_to(view: Tensor, shape: StaticShape) -> Iterator[ViewNode]:
     """Yields the steps from a dense tensor of that shape, which fills the view's buffer."""
     for step in _all_steps(view, prod(shape)):
         is_idle = step.shape == shape and step.op in ("Reshape", "Slice", "Expand")
@@ -27,7 +27,7 @@ def steps_to(view: Tensor, shape: StaticShape) -> Iterator[Step]:
         shape = step.shape
 
 
-def _all_steps(view: Tensor, size: int) -> Iterator[Step]:
+def _all_steps(view: Tensor, size: int) -> Iterator[ViewNode]:
     lengths, strides, offset = view.static_shape, static_sizes(view.strides), static(view.offset)
     if view.is_whole_buffer:
         yield _reshape(lengths)
@@ -48,16 +48,16 @@ def _all_steps(view: Tensor, size: int) -> Iterator[Step]:
     ends = starts + (counts - 1) * steps + 1
     if (ends <= levels).all():
         yield _reshape(levels)
-        yield Step("Slice", [starts, ends, np.arange(len(levels)), steps], {}, tuple(counts.tolist()))
+        yield ViewNode("Slice", [starts, ends, np.arange(len(levels)), steps], {}, tuple(counts.tolist()))
         perm = (*(outermost_first.index(axis) for axis in moving), len(moving))
-        yield Step("Transpose", [], {"perm": perm}, tuple(counts[list(perm)].tolist()))
+        yield ViewNode("Transpose", [], {"perm": perm}, tuple(counts[list(perm)].tolist()))
         yield _reshape(stored)
     else:
         indices = offset + np.tensordot(strides, np.indices(stored), 1)
         yield _reshape((size,))
-        yield Step("Gather", [indices], {"axis": 0}, stored)
-    yield Step("Expand", [np.array(lengths, np.int64)], {}, lengths)
+        yield ViewNode("Gather", [indices], {"axis": 0}, stored)
+    yield ViewNode("Expand", [np.array(lengths, np.int64)], {}, lengths)
 
 
-def _reshape(shape: StaticShape) -> Step:
-    return Step("Reshape", [np.array(shape, np.int64)], {"allowzero": int(0 in shape)}, shape)
+def _reshape(shape: StaticShape) -> ViewNode:
+    return ViewNode("Reshape", [np.array(shape, np.int64)], {"allowzero": int(0 in shape)}, shape)

@@ -6,9 +6,8 @@ import sys
 
 from onnx2cann.compiler.cli.atc_flags import without_atc_flags
 from onnx2cann.compiler.cli.commands import app
-from onnx2cann.errors import SEE_TRACEBACK, Error, place_of, wants_traceback
+from onnx2cann.errors import SEE_TRACEBACK, Error, OurFault, place_of, wants_traceback
 
-_OUR_FAULT = 3
 # The statuses by which a shell reports death by these signals.
 _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
@@ -37,9 +36,8 @@ def main() -> None:
     except Exception as problem:
         if wants_traceback():
             raise
-        error = Error(f"a fault in onnx2cann: {problem!r} ({place_of(problem)})", f"please report it; {SEE_TRACEBACK}")
-        error.exit_status = _OUR_FAULT
-        _fail(error)
+        cause = f"a fault in onnx2cann: {problem!r} ({place_of(problem)})"
+        _fail(OurFault(cause, f"please report it; {SEE_TRACEBACK}"))
 
 
 def _fail(error: Error) -> None:

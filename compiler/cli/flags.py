@@ -22,11 +22,23 @@ def _flag(name: str, metavar: str, help: str) -> Any:
     return Option(f"--{name}", f"--{name.replace('-', '_')}", metavar=metavar, help=help)
 
 
+_OPPOSITES = {"letterbox": "--stretch", "bgr": "--rgb"}
 _PRECISION_HELP = "origin, hf32, fp16, bf16 or mixed.  [default: origin; fp16 for tune and quantize]"
 
 
 def warn(text: str) -> None:
     print(f"warning: {printable(text)}", file=sys.stderr)
+
+
+def flag_words(name: str, value: object) -> list[str]:
+    """Spells a field's value as it would be typed."""
+    flag = f"--{name.replace('_', '-')}"
+    if value is None or value is False:
+        return [_OPPOSITES[name]] if value is False and name in _OPPOSITES else []
+    if value is True:
+        return [flag]
+    texts = map(str, value if isinstance(value, list) else [value])
+    return [word for text in texts for word in ([f"{flag}={text}"] if text.startswith("-") else [flag, text])]
 
 
 def _numbers(text: str | None, flag: str) -> tuple[float, ...] | None:
@@ -69,7 +81,9 @@ class CompileFlags(PictureFlags):
         str | None,
         Option("--precision", "--precision_mode", "--precision_mode_v2", metavar="MODE", help=_PRECISION_HELP),
     ] = None
-    keep_dtype: Annotated[Path | None, _flag("keep-dtype", "FILE", "Nodes to leave in float32, one a line.")] = None
+    keep_dtype: Annotated[
+        Path | None, _flag("keep-dtype", "FILE", "Nodes to leave in float32, or out of INT8, one a line.")
+    ] = None
     input_shape: Annotated[
         list[str] | None, _flag("input-shape", "NAME:SIZES", "Sizes for free dimensions, as in images:1,3,640,640.")
     ] = None
@@ -164,7 +178,8 @@ class CompileFlags(PictureFlags):
         names = [field.name for field in fields(CompileFlags)]
         if self.reads_pictures:
             names = names[len(fields(PictureFlags)) :]
-        given = [f"--{name.replace('_', '-')}" for name in names if name != "board" and getattr(self, name)]
+        changed = [name for name in names if getattr(self, name) not in (getattr(CompileFlags, name), [], ())]
+        given = [flag_words(name, getattr(self, name))[0] for name in changed if name != "board"]
         if given:
             raise Error(f"{path} is compiled already, so {given[0]} cannot change it", "pass the ONNX file instead")
         module = read_module(path)

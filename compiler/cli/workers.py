@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from onnx2cann.compiler.run.native.library import thread_count
 from onnx2cann.errors import Error
 
 Result = TypeVar("Result")
@@ -29,7 +30,7 @@ def worker_processes(count: int) -> Iterator[Executor | None]:
     if count == 1:
         yield None
         return
-    threads = str(max((os.cpu_count() or 1) // count, 1))
+    threads = str(max(thread_count() // count, 1))
     for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(variable, threads)
     spawn = multiprocessing.get_context("spawn")  # forking would copy onnxruntime's threads

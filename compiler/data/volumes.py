@@ -68,7 +68,7 @@ def read_volume(path: Path, type: TensorType, preprocessing: Preprocessing) -> t
         scales = np.linalg.norm(affine[:3, :3], axis=0) / preprocessing.spacing
         voxels = _resampled(path, voxels, scales)
     offsets = 0.5 - scales / 2  # resampling keeps the centre of the first voxel in its place
-    if all(present <= room for present, room in zip(voxels.shape, shape[2:])):
+    if all(present <= window for present, window in zip(voxels.shape, shape[2:])):
         spare = np.subtract(shape[2:], voxels.shape[:3])
         voxels = np.pad(voxels, [*zip(spare // 2, spare - spare // 2), (0, 0)])
         offsets += spare // 2

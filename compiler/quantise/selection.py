@@ -58,7 +58,7 @@ def _with_more_boxes(task: AnyTask) -> AnyTask:
     return replace(task, thresholds=replace(task.thresholds, conf=min(task.thresholds.conf, _LOW_CONFIDENCE)))
 
 
-class Step(NamedTuple):
+class FloatSet(NamedTuple):
     """The layers that stay in float, and what is expected with them."""
 
     floats: list[Node]
@@ -82,11 +82,11 @@ def sensitivities(yardstick: Yardstick, layers: Mapping[Node, Int8Layer], progre
     return found
 
 
-def steps_towards_float(distances: Mapping[Node, float], shares: Mapping[Node, float]) -> list[Step]:
+def steps_towards_float(distances: Mapping[Node, float], shares: Mapping[Node, float]) -> list[FloatSet]:
     """Returns the best trade first, and then ever more careful ones. The layers' errors add as noise does."""
     order = sorted(distances, key=lambda node: -(distances[node] ** 2) / max(shares[node], 1e-9))
     every = [
-        Step(
+        FloatSet(
             order[:count],
             hypot(*map(distances.__getitem__, order[count:])),
             sum(map(shares.__getitem__, order[:count])),

@@ -42,6 +42,7 @@ class Decoder(ABC, Generic[Result]):
     kind: str  # how reports name the layout
     outputs: tuple[str, ...]  # those that it reads
     is_guess: bool = False  # whether the outputs may mean something else, so that their raw values must agree too
+    reads_every_value: bool = True  # whether its results can stand for the raw values
 
     @abstractmethod
     def decode(self, outputs: Arrays, inputs: Arrays) -> Sequence[Result]:

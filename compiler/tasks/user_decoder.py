@@ -96,6 +96,7 @@ class _UserDecoder(Decoder[Any]):
     outputs: tuple[str, ...]
 
     kind = "your decoder"
+    reads_every_value = False
 
     def decode(self, outputs: Arrays, inputs: Arrays) -> Sequence[Any]:
         clues = replace(self.clues, inputs=inputs)

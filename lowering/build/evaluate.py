@@ -10,7 +10,10 @@ from onnx2cann.passes.graph import Graph, Node
 
 
 def evaluate(node: Node, max_dim: int) -> bool | None:
-    """Types a node's outputs, and folds them if they are constant, by lowering it with no chip's limits."""
+    """Types a node's outputs, and folds them if they are constant, by lowering it with no chip's limits.
+
+    Returns whether it could, or None if no rule takes the operator.
+    """
     if not rules_for(node.op):
         return None
     b = Builder(DEFAULT_CHIP, LoweringOptions(checked=False, max_dim=max_dim))

@@ -272,11 +272,11 @@ def within_product(length: Size, others: Sequence[Size], bound: int) -> Size:
     for other in others:
         if not isinstance(other, Dim):
             bound //= max(other, 1)
-    room: Size = bound
+    limit: Size = bound
     for other in others:
         if isinstance(other, Dim):
-            room //= maximum(other, 1)
-    result = minimum(length, room)
+            limit //= maximum(other, 1)
+    result = minimum(length, limit)
     symbol = _lone_symbol(result)
     if symbol is not None:
         used = symbols_of(symbol.operands)

@@ -29,6 +29,12 @@ def in_range(index: Array, length: int, lowest: int = 0) -> Array:
     return index
 
 
+def _swap_with_last(l0: Chain, step: Step, dim: int) -> Step:
+    shape = list(step.type.shape)
+    shape[dim], shape[-1] = shape[-1], shape[dim]
+    return l0.vector("Transpose", step, out=TensorType(step.type.dtype, tuple(shape)))
+
+
 def _places_along(dim: int, index: Array) -> tuple[Array, ...]:
     """Returns the coordinates of each element of `index`, with its value in place of the one along `dim`."""
     places: list[Array] = list(np.indices(index.shape, sparse=True))
@@ -107,11 +113,7 @@ class Gather(GatherAlongDim):
         dim = self.dim % self.x.rank
 
         def swapped(step: Step) -> Step:
-            if dim == self.x.rank - 1 or l0.chip.family is F950:
-                return step
-            shape = list(step.type.shape)
-            shape[dim], shape[-1] = shape[-1], shape[dim]
-            return l0.vector("Transpose", step, out=TensorType(step.type.dtype, tuple(shape)))
+            return step if dim == self.x.rank - 1 or l0.chip.family is F950 else _swap_with_last(l0, step, dim)
 
         x, index = swapped(l0.contiguous(self.x)), swapped(l0.contiguous(self.index))
         picked = l0.vector("GatherElements", x, index, out=TensorType(self.x.dtype, index.type.shape))
@@ -274,11 +276,7 @@ class Scatter(Op):
         transposes = dim != last and family not in F310P | F950 and self.x.dtype in _SCATTERED_ON_AI_CORE
 
         def swapped(step: Step) -> Step:
-            if not transposes:
-                return step
-            shape = list(step.type.shape)
-            shape[dim], shape[-1] = shape[-1], shape[dim]
-            return l0.vector("Transpose", step, out=TensorType(step.type.dtype, tuple(shape)))
+            return _swap_with_last(l0, step, dim) if transposes else step
 
         x, index, src = (swapped(l0.contiguous(tensor)) for tensor in self.inputs)
         kernel, unit = scatter_kernel(l0.chip, x.type, index.type, transposes or dim == last, self.reduce)

@@ -9,12 +9,11 @@ from onnx2cann.lowering.declare.checks import Checks
 from onnx2cann.lowering.declare.l0 import Chain
 from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import Ints, c_name, result
-from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I64, INTEGERS, SIGNED, U8, U16, DType
+from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I64, INTEGERS, U16, DType
 from onnx2cann.lowering.ir.sizes import Size
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
+from onnx2cann.lowering.ops.elementwise import COMMON_NUMBERS
 from onnx2cann.lowering.target.chips import F310B, F310P, F950, SINCE_A2
-
-NUMBERS = (F16, F32, F64, *SIGNED, U8)
 
 
 def check_dims(c: Checks, x: Tensor, dims: Sequence[int]) -> None:
@@ -103,7 +102,7 @@ class ReduceSum(_Reduction):
         return _Reduced(self.dims, self.keep_dims)
 
     def check(self, c: Checks) -> None:
-        c.dtype([self.x, self.out], *NUMBERS, also={SINCE_A2: [BF16]})
+        c.dtype([self.x, self.out], *COMMON_NUMBERS, also={SINCE_A2: [BF16]})
         c.require(self.dtype == self.out.dtype, "needs 'dtype' to be the type of 'out'")
         c.rank(self.x)
         check_dims(c, self.x, self.dims)
@@ -153,7 +152,7 @@ class ProdDim(_Reduction):
         return _Reduced([self.dim], self.keep_dim)
 
     def check(self, c: Checks) -> None:
-        c.dtype(self.x, *NUMBERS, also={SINCE_A2: [BF16]})
+        c.dtype(self.x, *COMMON_NUMBERS, also={SINCE_A2: [BF16]})
         c.require(self.dtype == self.out.dtype, "needs 'dtype' to be the type of 'out'")
         c.rank([self.x, self.out])
         check_dims(c, self.x, [self.dim])
@@ -176,7 +175,7 @@ class _Extreme(_Reduction):
 
     def check(self, c: Checks) -> None:
         c.same_dtype(self.x, self.out)
-        c.dtype(self.x, *NUMBERS, BOOL, also={SINCE_A2: [BF16]})
+        c.dtype(self.x, *COMMON_NUMBERS, BOOL, also={SINCE_A2: [BF16]})
         check_dims(c, self.x, self.dim)
         self.check_not_empty(c)
         c.rank([self.x, self.out])
@@ -232,7 +231,7 @@ class ArgMax(_IndexOfExtreme):
     kernel = "ArgMaxV2"
 
     def check(self, c: Checks) -> None:
-        c.dtype(self.x, *NUMBERS, also={SINCE_A2 | F310B: [BF16], F950: [U16]})
+        c.dtype(self.x, *COMMON_NUMBERS, also={SINCE_A2 | F310B: [BF16], F950: [U16]})
         c.rank([self.x, self.out])
         check_dims(c, self.x, [self.dim])
         self.check_not_empty(c)  # the vendor returns success, and leaves `out` unwritten
@@ -249,7 +248,7 @@ class ArgMin(_IndexOfExtreme):
 
     def check(self, c: Checks) -> None:
         check_dims(c, self.x, [self.dim])
-        c.dtype(self.x, *NUMBERS, also={SINCE_A2 | F310B: [BF16]})
+        c.dtype(self.x, *COMMON_NUMBERS, also={SINCE_A2 | F310B: [BF16]})
         highest_rank = 7 if c.on(F310P) and self.x.dtype in INTEGERS else 8
         c.rank([self.x, self.out], highest=highest_rank)
         self.check_not_empty(c)
@@ -274,7 +273,7 @@ class Cumsum(Op):
     passes = 2
 
     def check(self, c: Checks) -> None:
-        c.dtype([self.x, self.out], *NUMBERS, also={SINCE_A2: [BF16]})
+        c.dtype([self.x, self.out], *COMMON_NUMBERS, also={SINCE_A2: [BF16]})
         c.same_dtype(self.x, self.out)
         c.same_shape(self.out, self.x)
         c.rank(self.x)

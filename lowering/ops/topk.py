@@ -14,7 +14,8 @@ from onnx2cann.lowering.declare.reports import CANDLE, Report
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32, I32, I64, U16, U32, U64, saturated
 from onnx2cann.lowering.ir.sizes import Size, static
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
-from onnx2cann.lowering.ops.reductions import NUMBERS, check_dims
+from onnx2cann.lowering.ops.elementwise import COMMON_NUMBERS
+from onnx2cann.lowering.ops.reductions import check_dims
 from onnx2cann.lowering.target.chips import F310B, F910, F950, SINCE_A2, Chip
 
 
@@ -38,7 +39,7 @@ class Topk(Op):
         check_dims(c, self.x, [self.dim])
         length = self.x.static_shape[self.dim]
         c.require(0 <= static(self.k) <= length, f"needs a k from 0 to {length}, got {self.k}")
-        c.dtype(self.x, *NUMBERS, also={SINCE_A2: [BF16], F950: [U16, U32, U64]})
+        c.dtype(self.x, *COMMON_NUMBERS, also={SINCE_A2: [BF16], F950: [U16, U32, U64]})
         c.require(self.sorted, "is documented only for sorted=true")
 
     def infer(self) -> tuple[TensorType, TensorType]:

@@ -12,10 +12,9 @@ from onnx2cann.lowering.declare.op import Op, aclnn
 from onnx2cann.lowering.declare.parameters import Ints, SizeArray, c_name, result, updated
 from onnx2cann.lowering.declare.run_time import l0_chain
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I8, I32, I64, SIGNED, U8
-from onnx2cann.lowering.ir.refusal import KernelFault
 from onnx2cann.lowering.ir.sizes import static_sizes
 from onnx2cann.lowering.ir.tensor import Array, Tensor, TensorType
-from onnx2cann.lowering.ops.indexing import scatter_kernel
+from onnx2cann.lowering.ops.indexing import in_range, scatter_kernel
 from onnx2cann.lowering.target.chips import A2, A3, F310B, F950, SINCE_A2, Chip
 
 _SOURCE = "ops-nn/index/scatter_elements"
@@ -71,15 +70,9 @@ class Unpool(Op):
 
 def _scatter_in_planes(zeros: Array, indices: Array, updates: Array) -> Array:
     """Overwrites `zeros`. Of equal indices, the last wins."""
-    _require_within(indices, zeros.shape[2])
+    in_range(indices, zeros.shape[2])
     np.put_along_axis(zeros, indices, updates, axis=2)
     return zeros
-
-
-def _require_within(indices: Array, size: int) -> None:
-    for index in indices.min(initial=0), indices.max(initial=0):
-        if not 0 <= index < size:
-            raise KernelFault(f"the index {index} is outside the output's range of 0 to {size - 1}")
 
 
 @aclnn("aclnnMaxUnpool2d", "aclnn_max_unpool2d.h", _SOURCE, unlisted=~SINCE_A2)
@@ -143,7 +136,7 @@ class Put(Op):
         l0.view_copy(l0.vector("ScatterNdUpdate", x, index, values, passes=passes, unit=unit), self.x)
 
     def simulate(self, x: Array, index: Array, values: Array) -> Array:
-        _require_within(index, x.size)
+        in_range(index, x.size)
         flat = x.flatten()
         flat[index.ravel()] = values.ravel()
         return flat.reshape(x.shape)

@@ -1,1 +1,1 @@
-"""The rules from ONNX nodes to aclnn calls, a family to a file. Every module here is loaded."""
+"""The rules from ONNX nodes to aclnn calls, a family to a file. `catalogue.py` lists them."""

@@ -4,6 +4,7 @@ from math import prod
 
 import numpy as np
 
+from onnx2cann.lowering.build.attributes import integers
 from onnx2cann.lowering.build.builder import Builder
 from onnx2cann.lowering.build.registry import lowers
 from onnx2cann.lowering.declare.parameters import Ints
@@ -26,8 +27,8 @@ def columns_to_image(
     strides: Ints = (),
 ) -> Tensor:
     """Adds each element of each block to its pixel of the padded image, and crops that image."""
-    image = [int(length) for length in image_shape.flat]
-    block = [int(length) for length in block_shape.flat]
+    image = integers(image_shape)
+    block = integers(block_shape)
     rank = len(image)
     dilations = dilations or [1] * rank
     strides = strides or [1] * rank

@@ -95,7 +95,7 @@ def conv_integer(
 ) -> Tensor:
     depth = math.prod(weight.static_shape[1:])
     factors = _centred(b, x, x_zero), _centred(b, weight, weight_zero and _spread(b, weight_zero, weight, 0, 0))
-    return _integer_product(b, "Conv", *factors, depth, window)
+    return _product_in_floats(b, "Conv", *factors, depth, window)
 
 
 @lowers("MatMulInteger", traits=Traits(multiplies_matrices=True))
@@ -104,11 +104,11 @@ def matmul_integer(
 ) -> Tensor:
     if x_zero and x_zero.rank == 1 and x.rank > 1:
         x_zero = _spread(b, x_zero, x, -2, 0)
-    return _integer_product(b, "MatMul", _centred(b, x, x_zero), _centred(b, y, y_zero), static(x.shape[-1]), {})
+    return _product_in_floats(b, "MatMul", _centred(b, x, x_zero), _centred(b, y, y_zero), static(x.shape[-1]), {})
 
 
-def _integer_product(b: Builder, op: str, x: Tensor, y: Tensor, depth: int, attributes: dict[str, Any]) -> Tensor:
-    """Scales the factors by powers of two, which is exact, so that no sum can overflow a float16 cube."""
+def _product_in_floats(b: Builder, op: str, x: Tensor, y: Tensor, depth: int, attributes: dict[str, Any]) -> Tensor:
+    """Scales the factors by powers of two, so that no sum can overflow a float16 cube. Large sums are rounded."""
     shift = max(math.ceil(math.log2(_LARGEST_CODE**2 * max(depth, 1) / F16_MAX)), 0)
     x, y = b.lower("Mul", x, 2.0 ** -(shift // 2)), b.lower("Mul", y, 2.0 ** -(shift - shift // 2))
     sums = b.lower("Mul", b.lower(op, x, y, **attributes), 2.0**shift)

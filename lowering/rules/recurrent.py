@@ -164,10 +164,10 @@ def _running_steps(b: Builder, lengths: Tensor | None, steps: Size, batch: Size)
     return b.lower("Less", times, b.reshape(ends, (1, batch, 1)))
 
 
-Step = Callable[[Size, State], State]  # from a time and the state before it
+Transition = Callable[[Size, State], State]  # from a time and the state before it
 
 
-def _stepper(b: Builder, cell: Cell, projected: Tensor, is_running: Tensor | None) -> Step:
+def _stepper(b: Builder, cell: Cell, projected: Tensor, is_running: Tensor | None) -> Transition:
     """Outside a sequence the state stands still, so a backward pass starts at each sequence's own end."""
 
     def step(time: Size, state: State) -> State:
@@ -179,7 +179,7 @@ def _stepper(b: Builder, cell: Cell, projected: Tensor, is_running: Tensor | Non
     return step
 
 
-def _scan(b: Builder, step: Step, state: State, steps: Size, backwards: bool) -> tuple[Tensor, State]:
+def _scan(b: Builder, step: Transition, state: State, steps: Size, backwards: bool) -> tuple[Tensor, State]:
     """Returns the hidden state at each time, and the last state."""
     unrolled, repeated = (partial(way, b, step, state, steps, backwards) for way in (_unrolled, _repeated))
     if isinstance(steps, Dim):
@@ -189,7 +189,7 @@ def _scan(b: Builder, step: Step, state: State, steps: Size, backwards: bool) ->
     return b.first(repeated, unrolled)  # the export for ATC has no While
 
 
-def _unrolled(b: Builder, step: Step, state: State, steps: Size, backwards: bool) -> tuple[Tensor, State]:
+def _unrolled(b: Builder, step: Transition, state: State, steps: Size, backwards: bool) -> tuple[Tensor, State]:
     times = range(static(steps))
     hidden_at = {}
     for time in reversed(times) if backwards else times:
@@ -198,7 +198,7 @@ def _unrolled(b: Builder, step: Step, state: State, steps: Size, backwards: bool
     return _stacked(b, [hidden_at[time] for time in times], axis=0), state
 
 
-def _repeated(b: Builder, step: Step, initial: State, steps: Size, backwards: bool) -> tuple[Tensor, State]:
+def _repeated(b: Builder, step: Transition, initial: State, steps: Size, backwards: bool) -> tuple[Tensor, State]:
     """Does what `_unrolled` does in a While, whose iterations overwrite the state."""
     state = [b.copy_at_run_time(start) for start in initial]
     hidden = state[0]

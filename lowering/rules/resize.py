@@ -197,7 +197,7 @@ def _axes_from_scales(x: Tensor, scale_of: Mapping[int, float]) -> dict[int, Axi
     resized = {}
     for axis, given in scale_of.items():
         old, scale = static(x.shape[axis]), np.float32(given)
-        resized[axis] = Axis(old, math.floor(old * float(scale)), scale)
+        resized[axis] = Axis(old, math.floor(np.float32(old) * scale), scale)  # so 10 x 0.7 is 7
     return resized
 
 

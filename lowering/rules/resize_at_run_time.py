@@ -34,7 +34,7 @@ def resize_at_run_time(
     """Resizes each axis in `lengths` to its length there. Cubic means the coefficient -0.75."""
 
     def in_one_call() -> Tensor:
-        resizes_planes = x.rank == 4 and min(lengths) >= 2
+        resizes_planes = x.rank == 4 and lengths.keys() <= {2, 3}
         if not resizes_planes or mode not in _NATIVE or transformation not in ("half_pixel", "align_corners"):
             raise Decline("one call takes the last two of four axes, linear or cubic, half_pixel or align_corners")
         size = [lengths.get(axis, x.shape[axis]) for axis in (2, 3)]

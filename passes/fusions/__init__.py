@@ -1,1 +1,1 @@
-"""Rewrites that turn a spelled-out pattern into the operator that it is. Every module here is loaded."""
+"""Rewrites that turn a spelled-out pattern into the operator that it is. `fuse.py` lists them."""

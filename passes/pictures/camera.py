@@ -55,7 +55,7 @@ class Camera:
     def _described(self, name: str, dtype: np.dtype[Any], shape: StaticShape) -> PixelInput:
         extent = tuple(shape[axis] for axis in spatial_axes(shape))
         size = self.size or extent
-        stored = (size[0], *self.stored)[-2:] if self.stored else size
+        stored = (size[0], *self.stored) if len(self.stored) == 1 else self.stored or size  # a width keeps the rows
         frame = Frame(str(self.format), stored, size, matrix=self.matrix or DEFAULT_MATRIX)
         return PixelInput(
             name, frame, dtype, shape, self.preprocessing, self.preprocessing.frame_placement(size, extent)

@@ -61,7 +61,7 @@ class Preprocessing:
             return Placement.unchanged(source)
         sizes, offsets = extent, (0, 0)
         if self.letterbox:
-            ratio = min(room / length for room, length in zip(extent, source))
+            ratio = min(side / length for side, length in zip(extent, source))
             to_whole = int if self.pads_at_end else round
             sizes = tuple(max(1, to_whole(length * ratio)) for length in source)
             if not self.pads_at_end:

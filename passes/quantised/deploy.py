@@ -24,11 +24,10 @@ def restate_deploy_nodes(graph: Graph) -> None:
     if not ascend:
         return
     reader, strays = _Reader(graph), _stray_integers(graph)
+    restate = {"AscendQuant": reader.quant, "AscendDequant": reader.dequant, "AscendAntiQuant": reader.anti_quant}
     for node in ascend:
         try:
-            {"AscendQuant": reader.quant, "AscendDequant": reader.dequant, "AscendAntiQuant": reader.anti_quant}[
-                node.op
-            ](node)
+            restate[node.op](node)
         except (ValueError, TypeError, IndexError, OverflowError) as problem:  # no schema has checked the node
             node.problem, node.repair = str(problem), _REPAIR
     for node, reason in strays.items():

@@ -6,8 +6,3 @@ _MARKS = ("Quantize", "Dequantize", "QLinear", "QGemm", "Integer", "NBits")
 
 def is_quantised_operator(op: str) -> bool:
     return (op.startswith("Ascend") and "uant" in op) or any(mark in op for mark in _MARKS)
-
-
-def only_rounds(op: str) -> bool:
-    """Whether the operator converts between floats and codes, and computes nothing else."""
-    return op in ASCEND_OPERATORS or op.endswith("uantizeLinear")

@@ -1,6 +1,7 @@
 """Reads an ONNX file, and says what it is if it is something else."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -46,8 +47,14 @@ class ModelFile:
     def weight_files(self) -> set[Path]:
         if self.path is None:
             return set()
-        entries = (entry for tensor in self.proto.graph.initializer for entry in tensor.external_data)
+        entries = (entry for tensor in _tensors(self.proto.graph) for entry in tensor.external_data)
         return {self.path.parent / entry.value for entry in entries if entry.key == "location"}
+
+
+def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        yield from _tensors(attribute.g) if attribute.HasField("g") else [attribute.t]
 
 
 def load_model(source: ModelSource) -> ModelFile:

@@ -34,15 +34,10 @@ def write_model(graph: Graph, source: ModelFile) -> onnx.ModelProto:
 
 def _copied(graph: Graph) -> Graph:
     """Returns a graph that can be changed freely. It shares the inputs and the constants."""
-    copies: dict[Value, Value] = {}
-    nodes = []
-    for node in graph.nodes:
-        copies.update((value, replace(value, data=None)) for value in node.outputs)
-        inputs = [value and copies.get(value, value) for value in node.inputs]
-        outputs = [copies[value] for value in node.outputs]
-        nodes.append(replace(node, inputs=inputs, outputs=outputs, attributes=dict(node.attributes)))
-    ends = {name: copies.get(value, value) for name, value in graph.outputs.items()}
-    return replace(graph, nodes=nodes, outputs=ends, node_types=dict(graph.node_types))
+    copy = replace(graph.copy(), node_types=dict(graph.node_types))
+    for value in (value for node in copy.nodes for value in node.outputs):
+        value.data = None
+    return copy
 
 
 def _lowest_opset(graph: Graph) -> int:

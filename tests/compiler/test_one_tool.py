@@ -42,7 +42,7 @@ def test_a_flag_has_one_meaning():
     helps = {}
     for command in COMMANDS.values():
         for parameter in command.params:
-            helps.setdefault(parameter.opts[0], set()).add((parameter.type.name, parameter.multiple))
+            helps.setdefault(parameter.opts[0], set()).add((getattr(parameter, "is_flag", False), parameter.multiple))
     assert {flag for flag, kinds in helps.items() if len(kinds) > 1} <= {"--format"}
 
 

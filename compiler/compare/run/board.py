@@ -17,7 +17,9 @@ from onnx2cann.lowering.ir.sizes import always_equal, are_static, high, low
 from onnx2cann.lowering.ir.tensor import Array, TensorType
 from onnx2cann.lowering.routine import Call
 
-_OUTPUT, _DUMPED = re.compile(r"(?!\d{4,}\.\d+\.aclnn).*_\d+"), re.compile(r"(\d{4,})\.(\d+)\..*")
+# The runner dumps <call>.<result>.<node>, with no dot in the node's name.
+_DUMPED = re.compile(r"(\d{4,})\.(\d)\.(\w*)")
+_OUTPUT = re.compile(rf"(?!{_DUMPED.pattern}$).*_\d+")
 _TIME = re.compile(r"\d{4}\D?\d\d\D?\d\d\D.*")  # how ais_bench names the folder of each run
 
 

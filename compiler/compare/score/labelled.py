@@ -1,6 +1,8 @@
 """Both sides' figures against the user's labels, the drop between them, and how sure that is."""
 
 import math
+import os
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -50,12 +52,13 @@ class Grader:
         raise Error(cause, "say what its outputs hold with --task or --decoder, or give other labels")
 
     @np.errstate(all="ignore")
-    def grade(self, sides: Sequence[Sides], truth: Truth, placement: Placement) -> tuple[Grades, ...]:
-        """A batch holds the same picture in each of its places, so the first stands for all."""
+    def grade(self, sides: Sequence[Sides], truth: Truth, placement: Placement, stem: str) -> tuple[Grades, ...]:
+        """A batch holds the same picture in each of its places, and the samples take turns in which one is graded."""
         got, want = sides[self.task]
         if got is None:
             return ()
-        return tuple(Grades(*(m.grade(side[0], truth, placement) for side in (got, want))) for m in self.metrics)
+        place = zlib.crc32(os.fsencode(stem)) % len(want)
+        return tuple(Grades(*(m.grade(side[place], truth, placement) for side in (got, want))) for m in self.metrics)
 
 
 @dataclass(frozen=True)

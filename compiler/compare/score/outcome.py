@@ -76,7 +76,14 @@ def decode_sides(task: AnyTask, run: Run) -> Sides:
 
 
 @np.errstate(all="ignore")
-def measure(name: str, run: Run, finished: Run | None, decoding: Decoding, sides: Sequence[Sides] = ()) -> Outcome:
+def measure(
+    name: str,
+    run: Run,
+    finished: Run | None,
+    decoding: Decoding,
+    sides: Sequence[Sides] = (),
+    has_tolerance: bool = False,
+) -> Outcome:
     """`finished` has the outputs of the removed tail, if the tasks read those. `sides` saves decoding them again."""
     own = {key: raw_difference(y, run.want[key]) for key, y in run.got.items()}
     decoded = finished or run
@@ -89,7 +96,9 @@ def measure(name: str, run: Run, finished: Run | None, decoding: Decoding, sides
         if images is not None and (error := task.raw_error(images)) is not None:
             for key in task.decoder.outputs:
                 differences = own if key in own else after
-                differences[key] = replace(differences[key], channel_error=error, overall_error=error)
+                ours, theirs = differences[key].shapes
+                if task.decoder.reads_every_value or not has_tolerance or ours != theirs:
+                    differences[key] = replace(differences[key], channel_error=error, overall_error=error)
     floats = {key: x for key, x in run.inputs.items() if x.dtype.kind == "f" and x.size}
     return Outcome(
         name,

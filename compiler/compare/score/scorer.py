@@ -69,8 +69,10 @@ class Scorer:
                 return Unjudged(error.cause, error.help, is_fault=True)
         else:
             sides = [decode_sides(task, finished or run) for task in self.decoding.tasks]
-            outcome = measure(sample.name, run, finished, self.decoding, sides)
+            outcome = measure(sample.name, run, finished, self.decoding, sides, self.standard.is_asked)
             outcome = replace(outcome, coverage=sample.windows.coverage if sample.windows else 1)
+        if sample.picture is not None and sample.is_blank:  # its channels may differ once they are normalised
+            outcome = replace(outcome, is_blank=True)
         is_off = any(difference.channel_error > self.standard.tolerance for difference in outcome.own.values())
         if is_off and self.standard.is_exact and not self.standard.is_asked and not outcome.windows:
             outcome = replace(outcome, exact_when_borrowing=self._ties_that_explain(run))
@@ -84,7 +86,7 @@ class Scorer:
             if clues.batch > 1:
                 raise Error(f"{sample.name} holds {clues.batch} images, but has labels for one", "use a batch of 1")
             placement = Placement.unchanged(clues.extent)
-        return replace(outcome, grades=self.grader.grade(sides, truth, placement))
+        return replace(outcome, grades=self.grader.grade(sides, truth, placement, sample.stem))
 
     def _ties_that_explain(self, run: Run) -> dict[str, int]:
         borrowed = self.runner.run_borrowing(run, self.standard.rounding)

@@ -1,5 +1,6 @@
 """Spreads samples over an executor, in batches, without reading far ahead of its workers."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,8 @@ from dataclasses import replace
 
 from onnx2cann.compiler.compare.score.outcome import Outcome, Unjudged
 from onnx2cann.compiler.compare.score.scorer import Case, Ready, RemoteScorer, Scorer, make_ready
+from onnx2cann.compiler.keep_list import read_keep_list
+from onnx2cann.compiler.run.native.library import thread_count
 from onnx2cann.compiler.store.write import module_to_bytes
 
 Result = Outcome | Unjudged
@@ -23,15 +26,20 @@ def scored(
         yield from _one_ahead(scorer, iter(cases))
         return
     remote = _remote(scorer)
-    size = min(-(-count // (os.cpu_count() or 1)), _LARGEST_BATCH) if count else _LARGEST_BATCH
+    size = min(math.ceil(count / thread_count()), _LARGEST_BATCH) if count else _LARGEST_BATCH
     pending: deque[tuple[list[Case], Future[list[Result]]]] = deque()
+
+    def oldest() -> Iterator[tuple[Case, Result]]:
+        batch, future = pending.popleft()
+        return zip(batch, future.result())
+
     try:
         for batch in _batches(cases, size):
             pending.append((batch, executor.submit(remote, batch)))
             while len(pending) > _BATCHES_AHEAD or sum(_nbytes(waiting) for waiting, _ in pending) > _BYTES_AHEAD:
-                yield from zip(pending[0][0], pending.popleft()[1].result())
+                yield from oldest()
         while pending:
-            yield from zip(pending[0][0], pending.popleft()[1].result())
+            yield from oldest()
     finally:
         for _, future in pending:
             future.cancel()
@@ -57,13 +65,19 @@ def _one_ahead(scorer: Scorer, cases: Iterator[Case]) -> Iterator[tuple[Case, Re
 
 
 def _remote(scorer: Scorer) -> RemoteScorer:
+    """A worker may have another working folder."""
     runner, settings = scorer.runner, scorer.runner.settings
     if isinstance(settings.reference, str | os.PathLike):
         settings = replace(settings, reference=os.path.abspath(settings.reference))
     if settings.against:
         settings = replace(settings, against=settings.against.absolute())
-    if settings.options.aipp:
-        settings = replace(settings, options=replace(settings.options, aipp=os.path.abspath(settings.options.aipp)))
+    options = replace(
+        settings.options,
+        aipp=settings.options.aipp and os.path.abspath(settings.options.aipp),
+        keep_dtype=read_keep_list(settings.options.keep_dtype),
+        board=[path.absolute() for path in settings.options.probe_paths],
+    )
+    settings = replace(settings, options=options)
     model = runner.model.path.absolute() if runner.model.path else runner.model.proto
     compiled = module_to_bytes(runner.compiled) if runner.compiled else None
     return RemoteScorer(model, compiled, settings, scorer.decoding, scorer.standard, scorer.grader)

@@ -119,7 +119,8 @@ class _Search:
         kept = f"{len(best.candidate.layers)} of {len(self._layers)} layers in float32"
         notes = [best.figure, *(f"that is inconclusive: {doubt}" for doubt in best.comparison.verdict.doubts)]
         if best.passes:
-            summary = f"{precision} passes with {kept if best.candidate.layers else 'nothing more kept'}"
+            verb = "does not fail" if best.comparison.verdict.doubts else "passes"
+            summary = f"{precision} {verb} with {kept if best.candidate.layers else 'nothing more kept'}"
         else:
             summary = f"None of the {counted(len(self._tried), 'list')} that were tried passes"
             which = f"the best keeps {kept}" if best.candidate.layers else "none does better than keeping nothing more"

@@ -101,3 +101,13 @@ def test_help_imports_no_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "onnx2cann", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "compile" in result.stdout and "numpy" not in result.stderr
+
+
+def test_the_weights_of_a_constant_node_are_not_overwritten(cli):
+    model = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["" : 17]> g (float[2] x) => (float[2] y) { c = Constant()  y = Add(x, c) }'
+    )
+    value = onnx.numpy_helper.from_array(np.ones(2, np.float32))
+    model.graph.node[0].attribute.append(onnx.helper.make_attribute("value", value))
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="w.bin", size_threshold=0, convert_attribute=True)
+    assert "destroy the model" in cli("compile", "m.onnx", "-o", "w.bin").err

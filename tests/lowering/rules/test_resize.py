@@ -181,3 +181,8 @@ def test_empty_results(shape, scales):
 def test_refusals(attributes, reason):
     with pytest.raises(onnx2cann.Error, match=reason):
         onnx2cann.compile(resize((1, 1, 4, 4), **attributes)[0])
+
+
+@pytest.mark.parametrize(("length", "scale"), [(10, 0.7), (640, 0.9), (10, 1.3)])
+def test_a_length_is_scaled_in_float32(length, scale):
+    assert_matches_onnxruntime(*resize((1, 1, 2, length), [1, 1, 1, scale]))
