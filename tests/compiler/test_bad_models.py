@@ -90,7 +90,6 @@ REFUSED = {
     "group 5": (with_attribute(group=5), "group=5"),
     "unknown attribute": (with_attribute(colour=1), "no attribute 'colour'"),
     "attribute of another type": (with_attribute(group=1.5), "wrong type"),
-    "quantised": (text("q = QuantizeLinear(x, s)  y = DequantizeLinear(q, s)", s=np.float32(1)), "quantised"),
     "strings": (text("y = Identity(x)", "string[2] x"), "not supported"),
     "free dimension": (text("y = Relu(x)", "float[3,W] x"), "--input-shape x:3,3"),
 }

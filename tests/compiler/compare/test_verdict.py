@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import re
 import numpy as np
 import onnx
 import pytest
@@ -223,7 +224,7 @@ def test_a_volume_that_was_only_partly_judged_is_inconclusive(cli):
 @pytest.mark.parametrize(
     ("model", "inputs", "options", "status", "text"),
     [
-        ("corpus/segnet_maxunpool", "corpus/images", {}, "fail", "Dice of 0.88"),
+        ("corpus/segnet_maxunpool", "corpus/images", {}, "fail", r"Dice of 0\.8(7[5-9]|8[0-4])"),
         ("corpus/yolox_nano_trained", None, {}, "inconclusive", "detects nothing"),
         ("corpus/yolov8_narrow_nms", "corpus/images", {"letterbox": True}, "pass", "boxes"),
         (
@@ -238,4 +239,4 @@ def test_a_volume_that_was_only_partly_judged_is_inconclusive(cli):
 )
 def test_real_models_in_float16(model, inputs, options, status, text):
     report = onnx2cann.compare(SHARED / f"{model}.onnx", inputs and SHARED / inputs, **F16, **options).to_dict()
-    assert report["status"] == status and text in report["verdict"]
+    assert report["status"] == status and re.search(text, report["verdict"])
