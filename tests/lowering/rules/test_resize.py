@@ -134,7 +134,7 @@ def test_cropping_fills_what_lies_outside(mode):
 
 
 def test_forms_that_onnxruntime_lacks():
-    assert_matches_reference(*resize((2, 3, 4, 5), (1.5, 2, 0.5, 1.4), mode="cubic"))
+    assert_matches_reference(*resize((2, 3, 4, 5), (1.5, 2, 0.5, 1.7), mode="cubic"))
     assert_matches_reference(*resize((1, 2, 4, 5), (1, 1, 2, 3), mode="linear", dtype=np.float64, at="asymmetric"))
 
 
@@ -185,4 +185,5 @@ def test_refusals(attributes, reason):
 
 @pytest.mark.parametrize(("length", "scale"), [(10, 0.7), (640, 0.9), (10, 1.3)])
 def test_a_length_is_scaled_in_float32(length, scale):
+    """onnx's reference multiplies in float64, and comes out one short of PyTorch too."""
     assert_matches_onnxruntime(*resize((1, 1, 2, length), [1, 1, 1, scale]))
