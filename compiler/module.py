@@ -8,10 +8,12 @@ import numpy as np
 
 from onnx2cann.compiler.doubts import DoubtedCalls, ranked_doubts
 from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
+from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.declare.standing import State, standing, trial_of, uses_ai_cpu
 from onnx2cann.lowering.estimate.om import om_seconds
-from onnx2cann.lowering.ir.dtypes import F16
+from onnx2cann.lowering.ir.dtypes import F16, F16_MAX
 from onnx2cann.lowering.ir.tensor import Buffer, Storage, TensorType
+from onnx2cann.lowering.ops.activations import Clamp
 from onnx2cann.lowering.routine import Call, Routine
 from onnx2cann.lowering.rules.catalogue import traits_of
 from onnx2cann.lowering.target.chips import Chip
@@ -74,9 +76,11 @@ class Module:
     @property
     def unlisted(self) -> dict[str, int]:
         """Counts the calls of each function that neither the vendor's tables nor a probe vouch for."""
-        calls = [call for call in self.routine.calls if not call.op.api.is_listed(self.chip)]
-        unconfirmed = (call.name for call in calls if standing(call.op, self.chip).state is not State.CONFIRMED)
-        return dict(Counter(unconfirmed).most_common())
+        most = Counter[str]()  # in any set of shapes
+        for variant in self.variants:
+            calls = [call for call in variant.routine.calls if not call.op.api.is_listed(self.chip)]
+            most |= Counter(call.name for call in calls if standing(call.op, self.chip).state is not State.CONFIRMED)
+        return dict(most.most_common())
 
     @property
     def doubts(self) -> list[DoubtedCalls]:
@@ -121,7 +125,7 @@ class Module:
         halves = [w.data.view(np.uint16) & 0x7FFF for w in self.weights if w.dtype == F16 and w.data is not None]
         if self.chip.saturates and any(0x7C00 in bits for bits in halves):
             notes.append("a float16 constant is infinite, and this chip turns results that are infinite into 65504")
-        if any(0x7BFF in bits for bits in halves):
+        if any(0x7BFF in bits for bits in halves) or any(_has_clipped_operand(call.op) for call in calls):
             notes.append("a constant reaches 65504, the end of float16's range, to which larger ones are clipped")
         return notes
 
@@ -135,3 +139,10 @@ class Module:
             f"and may not run there: {', '.join(f'{name} ({count})' for name, count in unlisted.items())}"
         )
         return [*self.notes, *reported, summary, *self.caveats]
+
+
+def _has_clipped_operand(op: Op) -> bool:
+    """A bound at the end of the range means no bound, and is no loss."""
+    if isinstance(op, Clamp) or not any(x.dtype == F16 for x in op.inputs):
+        return False
+    return any(p.c_type == "aclScalar*" and value in (F16_MAX, -F16_MAX) for p, value in op.arguments)

@@ -241,6 +241,8 @@ def compare(
     from onnx2cann.compiler.compare.report import Report, write_coco_results
     from onnx2cann.compiler.files import write_text
 
+    for output in filter(None, (json_file, csv_file, save_boxes, page)):
+        _safe_output(model, output)
     comparison = compare_files(make_runner(model, flags, judging, against, bool(save_boxes)), judging)
     has_files = bool(json_file or csv_file or page)
     report = Report(
@@ -251,13 +253,13 @@ def compare(
         progress=partial(show_progress, counted="layers"),
     )
     if json_file:
-        write_text(_safe_output(model, json_file), json.dumps(report.to_dict(), indent=1))
+        write_text(json_file, json.dumps(report.to_dict(), indent=1))
     if save_boxes:
-        write_coco_results(comparison, _safe_output(model, save_boxes))
+        write_coco_results(comparison, save_boxes)
     if csv_file:
-        report.save_csv(_safe_output(model, csv_file))
+        report.save_csv(csv_file)
     if page:
-        report.save_html(_safe_output(model, page))
+        report.save_html(page)
     show_report(report.to_dict())
     raise typer.Exit(0 if report.passed else 1)
 
@@ -359,10 +361,12 @@ def _format_by_suffix(output: Path | None) -> Format:
 
 
 def _safe_output(model: Path, output: Path) -> Path:
-    """Returns `output`, after making sure that it is neither the model nor a file of its weights."""
+    """Returns `output`, after making sure that it can be written, and is neither the model nor a file of its weights."""
+    from onnx2cann.compiler.files import require_writable
     from onnx2cann.compiler.store.read import is_program_file
     from onnx2cann.passes.read.load import load_model
 
+    require_writable(output)
     if not output.exists():
         return output
     sources = {model} if is_program_file(model) else load_model(model).files

@@ -88,6 +88,7 @@ def run_comparison(
         raise Error(unjudged[0].cause, unjudged[0].help, unjudged[0].details)
     verdict, labelled = _conclusion([sample.outcome for sample in judged], scorer)
     _add_what_was_left_out(verdict, runner, unjudged, len(judged) + len(unjudged))
+    _add_unused_shapes(verdict, runner, [sample.outcome for sample in judged])
     _add_advice(verdict, runner, scorer.decoding, is_random=cases.samples is None and not runner.board)
     verdict.notes += [*runner.reference.notes, *cases.notes]
     # The first sample must show what the verdict says, since it supplies the layers and the first picture.
@@ -152,6 +153,9 @@ def _conclusion(outcomes: Sequence[Outcome], scorer: Scorer) -> tuple[Verdict, L
     labelled = conclude_labelled(scorer.grader, grades, scorer.decoding.tasks[scorer.grader.task].class_names)
     max_drop = scorer.runner.settings.max_drop
     verdict.notes += labelled.notes
+    if max_drop is not None and (ungraded := [outcome for outcome in outcomes if not outcome.grades]):
+        faults = judge_samples(ungraded, scorer.decoding, scorer.standard).faults
+        verdict.doubts += [f"on the samples without labels, {fault}" for fault in faults[:1]]
     if labelled.doubt:
         verdict.doubts.insert(0, labelled.doubt)
     if max_drop is not None and labelled.drop > max_drop:
@@ -176,6 +180,14 @@ def _add_what_was_left_out(verdict: Verdict, runner: Runner, unjudged: Sequence[
     if runner.lacking:
         verdict.doubts.insert(0, f"onnxruntime has no {listed(runner.lacking)}, so only what comes before is compared")
         verdict.notes.append("to judge the whole model, give the one that it was made from with --reference")
+
+
+def _add_unused_shapes(verdict: Verdict, runner: Runner, outcomes: Sequence[Outcome]) -> None:
+    used, offered = len({outcome.input_shapes for outcome in outcomes}), len(runner.input_types)
+    if used < offered:
+        verdict.notes.append(
+            f"only {used} of the {offered} sets of shapes ran; judge each other one with --input-shape"
+        )
 
 
 def _add_advice(verdict: Verdict, runner: Runner, decoding: Decoding, *, is_random: bool) -> None:

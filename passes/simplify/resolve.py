@@ -142,7 +142,7 @@ def _identity(node: Node) -> Hashable:
         _content(value.data) if value and value.data is not None and value.data.size <= _SMALL_CONSTANT else value
         for value in node.inputs
     )
-    key = node.op, inputs, _named_contents(node.attributes), len(node.outputs)
+    key = node.op, inputs, _named_contents(node.attributes), tuple(bool(y.name) for y in node.outputs)
     if any(isinstance(content, onnx.GraphProto) for content in node.attributes.values()):
         # A subgraph is not parsed yet, so its meaning still depends on what surrounds it.
         return key, _named_contents(node.arguments), node.captures, node.opset

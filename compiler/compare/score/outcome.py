@@ -41,6 +41,7 @@ class Outcome:
     measurements: list[list[Any] | None]  # for each task, by image; None if the shapes do not let it judge
     is_blank: bool = False  # whether the inputs are constant
     is_constant: bool = False  # whether the oracle's outputs are
+    input_shapes: tuple[StaticShape, ...] = ()
     coverage: float = 1.0
     large_inputs: tuple[str, ...] = ()  # those with values beyond float16's range
     exact_when_borrowing: dict[str, int] = field(default_factory=dict)  # the indices that it takes, by node
@@ -107,6 +108,7 @@ def measure(
         measurements,
         is_blank=bool(run.inputs) and all(map(_is_constant, run.inputs.values())),
         is_constant=all(not y.size or _is_constant(y) for y in run.want.values()),
+        input_shapes=tuple(x.shape for x in run.inputs.values()),
         large_inputs=tuple(key for key, x in floats.items() if max(x.max(), -x.min()) > F16_MAX),
     )
 

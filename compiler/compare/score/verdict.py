@@ -122,6 +122,7 @@ def _verdict(
     judges = {name: (task, finding) for task, finding in zip(decoding.tasks, findings) for name in task.decoder.outputs}
     tasks_pass = all(finding and not finding.faults for finding in findings)
     task_faults = [fault for finding in findings if finding for fault in finding.faults]
+    unreadable = {name for task, own in zip(decoding.tasks, findings) if own is None for name in task.decoder.outputs}
     raw_faults, gross_faults = [], []
 
     for name in (*outcomes[0].own, *outcomes[0].finished):
@@ -132,7 +133,7 @@ def _verdict(
         holds_labels = task and differences[0].changed_indices is not None  # one tie would be a vast raw error
         is_raw = (standard.is_exact and is_own and not holds_labels) or not (task or feeds_the_tail)
 
-        gross = _gross_faults(name, differences, is_raw, lacks_shape=bool(task and finding is None))
+        gross = _gross_faults(name, differences, is_raw, lacks_shape=name in unreadable)
         off = []
         limit = overall = overall_limit = None
         if is_raw and not gross:

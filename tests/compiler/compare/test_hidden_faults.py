@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
@@ -98,3 +99,8 @@ def test_a_dump_is_told_from_outputs_by_its_name():
     assert Board(Path("run")).has_dump and Board(Path("run")).has_outputs("s")
     dated = Board(Path(board(**{"2024.11.15_0": X})))
     assert dated.has_outputs("2024.11.15") and not dated.has_dump
+
+
+def test_a_factor_that_float16_cannot_hold_is_reported(cli):
+    onnx.save(parse_model("g (float[2] x) => (y) { y = Mul(x, k) }", k=np.float32(1e5)), "m.onnx")
+    assert "reaches 65504" in cli("compile", "m.onnx", "--precision", "fp16").err

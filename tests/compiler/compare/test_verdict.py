@@ -1,10 +1,10 @@
 """What `status` means, and the ways to get both sides' results."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import re
 import numpy as np
 import onnx
 import pytest
