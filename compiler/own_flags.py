@@ -57,9 +57,9 @@ def picture_flags(wanted: Preprocessing) -> list[str]:
 
     def distance(name: str) -> tuple[int, int]:
         differing = [f.name for f in fields(wanted) if getattr(wanted, f.name) != getattr(bases[name], f.name)]
-        return len({"antialias", "pads_at_end"}.intersection(differing)) + (
-            wanted.centre_crop > bases[name].centre_crop
-        ), len(differing)
+        without_a_flag = {"antialias", "pads_at_end"}.intersection(differing)
+        lacks_the_crop = wanted.centre_crop > bases[name].centre_crop
+        return len(without_a_flag) + lacks_the_crop, len(differing)
 
     preset = min(bases, key=distance)
     base, flags = bases[preset], ["--preset", preset] if preset else []

@@ -1,4 +1,4 @@
-"""Mutates models, .cann files, options, dumps, AIPP files and probes. Nothing but onnx2cann.Error may come out.
+"""Mutates each kind of file that we read, and the options. Nothing but onnx2cann.Error may come out.
 
 The tests run a few seeds of each target. For a long run: python -m tests.fuzz TARGET SECONDS [FIRST_SEED]
 """
@@ -37,6 +37,7 @@ from onnx2cann.passes.pictures.aipp_file import aipp_text
 from onnx2cann.passes.pictures.frame import Frame
 from onnx2cann.passes.read.load import load_model
 from tests import om_dumps
+from tests.fuzz_text import fuzz_labels, fuzz_settings
 from tests.node_cases import as_array, node_cases
 from tests.support import assert_close, oracle, parse_model, random_array, random_feeds
 
@@ -390,6 +391,8 @@ TARGETS = {
     "dump": fuzz_dump,
     "aipp": fuzz_aipp,
     "probe": fuzz_probe,
+    "labels": fuzz_labels,
+    "settings": fuzz_settings,
 }
 
 

@@ -13,7 +13,16 @@ MODEL = parse_model("g (float[2] x) => (y) { y = Relu(x) }")
 
 @pytest.mark.parametrize(
     ("target", "seeds"),
-    [("model", 300), ("program", 60), ("options", 1000), ("dump", 100), ("aipp", 150), ("probe", 60)],
+    [
+        ("model", 300),
+        ("program", 60),
+        ("options", 1000),
+        ("dump", 100),
+        ("aipp", 150),
+        ("probe", 60),
+        ("labels", 100),
+        ("settings", 60),
+    ],
 )
 def test_nothing_but_an_error_of_ours_comes_out(target, seeds, tmp_path):
     for seed in range(seeds):

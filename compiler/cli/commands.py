@@ -361,7 +361,7 @@ def _format_by_suffix(output: Path | None) -> Format:
 
 
 def _safe_output(model: Path, output: Path) -> Path:
-    """Returns `output`, after making sure that it can be written, and is neither the model nor a file of its weights."""
+    """Returns `output` if it can be written, and is neither the model nor a file of its weights."""
     from onnx2cann.compiler.files import require_writable
     from onnx2cann.compiler.store.read import is_program_file
     from onnx2cann.passes.read.load import load_model
