@@ -70,7 +70,8 @@ def export_model(model: ModelFile, options: Options, folder: Path) -> Export:
         arguments = _arguments_for_the_original(model, given, graphs or import_graphs(model, given))
     else:
         arguments = [MODEL_FILE, *_gear_arguments(flags), *(["--aipp", AIPP_FILE] if split.aipp else [])]
-    script = convert_script(chip, flags, [*arguments, "--soc", chip.name], picture_flags(given.preprocessing))
+    pictures, input_count = picture_flags(given.preprocessing), len(rewritten.input_types[0])
+    script = convert_script(chip, flags, [*arguments, "--soc", chip.name], pictures, input_count)
     files: dict[str, Chunks | None] = {
         MODEL_FILE: [rewritten.proto.SerializeToString()],
         WEIGHTS_FILE: rewritten.external.chunks if rewritten.external else None,

@@ -9,7 +9,7 @@ from onnx2cann.errors import Error, UnsupportedError, printable
 from onnx2cann.lowering.target.chips import SINCE_A2, Chip
 from onnx2cann.passes.pictures.axes import spatial_axes
 
-_AIS_BENCH = "python3 -m ais_bench --model model.om --input inputs --output results --outfmt NPY"
+_AIS_BENCH = "python3 -m ais_bench --model model.om --input {inputs} --output results --outfmt NPY"
 
 
 def precision_flag(mode: str, chip: Chip) -> str:
@@ -50,14 +50,16 @@ def shape_flags(input_types: InputTypes) -> list[str]:
     return [*flags, "--input_format=ND", f"--dynamic_dims={listed}"]
 
 
-def convert_script(chip: Chip, flags: Sequence[str], own_arguments: Sequence[str], picture_flags: Sequence[str]) -> str:
+def convert_script(
+    chip: Chip, flags: Sequence[str], own_arguments: Sequence[str], picture_flags: Sequence[str], input_count: int
+) -> str:
     """`own_arguments` are the model and the flags that give its shapes and outputs."""
     atc = ["--model=model.onnx", "--framework=5", "--output=model", f"--soc_version={chip.name}", *flags]
     data = [*own_arguments, "--input", "photos", *picture_flags]
     next_steps = [
         "To judge model.om, save its inputs, run it on the board, and compare its outputs:",
         shlex.join(["onnx2cann", "run", *data, "--save-inputs", "inputs"]),
-        shlex.join([*_AIS_BENCH.split(), *_first_gear(flags)]),
+        shlex.join([*_AIS_BENCH.format(inputs=_saved_inputs(input_count)).split(), *_first_gear(flags)]),
         shlex.join(["onnx2cann", "compare", *data, "--against", "results"]),
     ]
     lines = [
@@ -71,6 +73,13 @@ def convert_script(chip: Chip, flags: Sequence[str], own_arguments: Sequence[str
         _continued(["printf '%s\\n'", *(shlex.quote(printable(step)) for step in next_steps)]),
     ]
     return "\n".join(lines) + "\n"
+
+
+def _saved_inputs(count: int) -> str:
+    """One folder can feed only one input, so several are named as the files of one sample."""
+    return (
+        "inputs" if count < 2 else ",".join(["inputs/SAMPLE.npy", *(f"inputs/SAMPLE.{n}.npy" for n in range(1, count))])
+    )
 
 
 def _first_gear(flags: Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -340,3 +341,12 @@ def test_a_long_recurrent_layer_is_unrolled(op, gates, attributes):
         random_array(shape) / 2 for shape in ((MAX_UNROLLED_STEPS + 1, 2, 3), (1, gates * 4, 3), (1, gates * 4, 4))
     ]
     assert_atc_reads_it(*node_model(op, inputs, (1, 2), outputs=2, hidden_size=4, **attributes))
+
+
+def test_the_script_feeds_each_of_several_inputs_the_file_that_run_saves(cli):
+    onnx.save(parse_model("g (float[2] a, float[2] b) => (y) { y = Add(a, b) }"), "m.onnx")
+    np.savez("SAMPLE.npz", a=np.ones(2, np.float32), b=np.ones(2, np.float32))
+    assert cli("export", "m.onnx", "-o", "atc").status == 0
+    assert cli("run", "m.onnx", "--input", "SAMPLE.npz", "--save-inputs", "inputs").status == 0
+    [fed] = re.findall(r"model.om --input (\S+)", Path("atc/convert.sh").read_text())
+    assert sorted(fed.split(",")) == sorted(map(str, Path("inputs").iterdir()))
