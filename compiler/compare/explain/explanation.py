@@ -131,5 +131,5 @@ def _tie_notes(comparison: Comparison, run: Run) -> list[str]:
     return [
         f"the loss comes from {counted(sum(borrowed.counts.values()), 'near tie')} in {listed(list(borrowed.counts))}, "
         "where rounding picks another index: a second run that borrowed onnxruntime's indices there has an error of "
-        f"{aided:.1e} in place of {own:.1e}. A board cannot borrow them, so the figures are from the program's own run"
+        f"{aided:.2g} in place of {own:.2g}. A board cannot borrow them, so the figures are from the program's own run"
     ]

@@ -62,8 +62,9 @@ def _each(boxes: Boxes) -> Iterator[Boxes]:
 
 
 def _side(proposals: Proposals, boxes: Boxes, changed_rows: Sequence[int], class_names: Sequence[str]) -> Side:
-    """A box that differs is red, and lies above the others."""
-    differs, points = np.isin(boxes.rows, changed_rows), _outlines(boxes, proposals)
+    """A box that differs is red, and lies above the others. The first of `changed_rows` lies on top."""
+    heights = {row: len(changed_rows) - rank for rank, row in enumerate(changed_rows)}
+    differs, points = np.array([heights.get(row, 0) for row in boxes.rows]), _outlines(boxes, proposals)
     outlines = []
     for index in np.lexsort((boxes.scores, differs)):
         label = boxes.labels[index]

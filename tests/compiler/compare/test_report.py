@@ -156,7 +156,7 @@ def test_the_evidence_has_every_sample_and_the_labelled_classes(masks):
     page = masks.page
     assert texts(page, "h2") == ["Evidence", "Pictures"] and page.locator("#samples tbody tr").count() == 60
     row = page.locator("#labelled tbody tr").nth(2).inner_text().split()
-    assert row[:3] == ["1", "1.0000", f"{1 - 564 / (60 * 64 * 64):.4f}"]
+    assert row[:4] == ["class", "1", "1.0000", f"{1 - 564 / (60 * 64 * 64):.4f}"]
     assert page.evaluate("document.documentElement.scrollWidth") <= 1024
 
 

@@ -78,6 +78,7 @@ def test_a_whole_volume_is_run_saved_and_judged(cli, scan):
     np.save("out/ct_0.npy", y)
     report = onnx2cann.compare("m.onnx", "scans", window=(-200, 200), against="out", labels="masks")
     report.save_html("report.html")
+    assert "slice 37 of the volume&#39;s 40" in Path("report.html").read_text()
     assert "class 1 is gone (100 pixels, near [37, 27, 10])" in report.to_dict()["verdict"]
     labelled = report.to_dict()["labelled"]
     assert (labelled["metric"], labelled["reference"]) == ("Dice", 1)
