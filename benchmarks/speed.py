@@ -48,7 +48,8 @@ def photo(height: int, width: int, number: int) -> np.ndarray:
 def feeds_for(session: onnxruntime.InferenceSession, number: int) -> Feeds:
     feeds, rng = {}, np.random.default_rng(number)
     for x in session.get_inputs():
-        shape = [n if isinstance(n, int) and n > 0 else FREE_LENGTH if axis else 1 for axis, n in enumerate(x.shape)]
+        defaults = [1, *[FREE_LENGTH] * len(x.shape)]
+        shape = [n if isinstance(n, int) and n > 0 else default for n, default in zip(x.shape, defaults)]
         if "int" in x.type:
             feeds[x.name] = np.full(shape, FREE_LENGTH, np.int64)
         elif len(shape) in (3, 4) and shape[-3] == 3:

@@ -4,21 +4,9 @@ import os
 from collections.abc import Sequence
 from dataclasses import fields
 
+from onnx2cann.compiler.command_words import flag
 from onnx2cann.compiler.options import Options
 from onnx2cann.passes.pictures.preprocessing import PRESETS, Preprocessing
-
-
-def flag(name: str, value: object) -> list[str]:
-    """Returns nothing for a value that is not given. One with a leading dash is joined to its flag."""
-    if value is None or value == "":
-        return []
-    return [f"{name}={value}"] if str(value).startswith("-") else [name, str(value)]
-
-
-def path_word(path: str | os.PathLike[str]) -> str:
-    """Returns a path that cannot be taken for a flag."""
-    text = os.fspath(path)
-    return os.path.join(os.curdir, text) if text.startswith("-") else text
 
 
 def compile_flags(options: Options) -> list[str]:

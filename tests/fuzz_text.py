@@ -14,7 +14,7 @@ from PIL import Image
 
 import onnx2cann
 from onnx2cann.compiler.cli import main
-from onnx2cann.compiler.cli.wiring import SETTINGS
+from onnx2cann.compiler.cli.settings_in_force import SETTINGS
 from tests.support import parse_model
 
 ROWS = np.random.default_rng(0).uniform([2, 2, 2, 2, 0, 0], [6, 6, 4, 4, 1, 1], (21, 6)).astype(np.float32)

@@ -14,7 +14,7 @@ from typer import Argument, Option
 import onnx2cann
 from onnx2cann.compiler.cli.flags import CompileFlags, JudgingFlags, SampleFlags, warn
 from onnx2cann.compiler.cli.help import EXAMPLES, GroupedHelp
-from onnx2cann.compiler.cli.next_step import show_next
+from onnx2cann.compiler.cli.next_step import show_next, your_photos
 from onnx2cann.compiler.cli.wiring import wired
 from onnx2cann.errors import Error, printable
 
@@ -103,15 +103,10 @@ def check(
     else:
         show_support(rows)
         print(f"\n{atc_summary(examine(file, options))} (see `check --for atc`)")
-        if compiling := [row["soc"] for row in rows if row["compiles"]]:
-            soc = compiling[0] if rows[1:] else flags.soc
-            show_next(
-                "compare",
-                model,
-                "--input",
-                "photos",
-                flags=replace(flags, soc=soc, precision=flags.precision or "fp16"),
-            )
+        if compiling := [row for row in rows if row["compiles"]]:
+            soc = min(compiling, key=lambda row: len(row["doubts"]))["soc"] if rows[1:] else flags.soc
+            in_half = replace(flags, soc=soc, precision=flags.precision or "fp16")
+            show_next("compare", model, *your_photos(flags), flags=in_half)
     raise typer.Exit(0 if all(row["compiles"] for row in rows) else 1)
 
 
@@ -181,7 +176,7 @@ def inspect(
             target.write(content)
         if output.is_file():  # and not standard output under another name
             print(printable(f"{output}: {'open it in a browser' if kind in (Format.html, Format.svg) else kind}"))
-            show_next("compare", model, *_reference_for(model), "--input", "photos", flags=flags)
+            show_next("compare", model, *_reference_for(model), *your_photos(flags), flags=flags)
     else:
         print(content.decode(), end="")
 
@@ -195,6 +190,7 @@ def diff(
     from onnx2cann.compiler.view.diff import diff_text
 
     print(diff_text(first, second))
+    show_next("inspect", second, "-o", "graph.html")
 
 
 @command

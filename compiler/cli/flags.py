@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 from typer import Option
 
 from onnx2cann.compiler.cli import parse
+from onnx2cann.compiler.command_words import SETTINGS_FILE, flag
 from onnx2cann.errors import Error, printable
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ def _flag(name: str, metavar: str, help: str) -> Any:
     return Option(f"--{name}", f"--{name.replace('-', '_')}", metavar=metavar, help=help)
 
 
+SETTINGS_FLAGS = {"settings", "no_settings"}
+FOR_ANY_PROGRAM = {"board", *SETTINGS_FLAGS}  # the compiling flags that a .cann file takes too
 _OPPOSITES = {"letterbox": "--stretch", "bgr": "--rgb"}
 _PRECISION_HELP = "origin, hf32, fp16, bf16 or mixed.  [default: origin; fp16 for tune and quantize]"
 
@@ -30,15 +33,18 @@ def warn(text: str) -> None:
     print(f"warning: {printable(text)}", file=sys.stderr)
 
 
+def names_of(group: Any) -> set[str]:
+    return {field.name for field in fields(group)}
+
+
 def flag_words(name: str, value: object) -> list[str]:
     """Spells a field's value as it would be typed."""
-    flag = f"--{name.replace('_', '-')}"
+    spelt = f"--{name.replace('_', '-')}"
     if value is None or value is False:
         return [_OPPOSITES[name]] if value is False and name in _OPPOSITES else []
     if value is True:
-        return [flag]
-    texts = map(str, value if isinstance(value, list) else [value])
-    return [word for text in texts for word in ([f"{flag}={text}"] if text.startswith("-") else [flag, text])]
+        return [spelt]
+    return [word for item in (value if isinstance(value, list) else [value]) for word in flag(spelt, item)]
 
 
 def _numbers(text: str | None, flag: str) -> tuple[float, ...] | None:
@@ -124,6 +130,8 @@ class CompileFlags(PictureFlags):
         list[Path] | None,
         Option(metavar="PROBE.json", help="Avoid the calls that failed in this `runner --probe`; may be repeated."),
     ] = None
+    settings: Annotated[Path | None, Option(metavar="FILE", help=f"Flags, as TOML.  [default: {SETTINGS_FILE}]")] = None
+    no_settings: Annotated[bool, Option("--no-settings", help="Read no settings file.")] = False
 
     reads_pictures: ClassVar[bool] = False
 
@@ -179,7 +187,7 @@ class CompileFlags(PictureFlags):
         if self.reads_pictures:
             names = names[len(fields(PictureFlags)) :]
         changed = [name for name in names if getattr(self, name) not in (getattr(CompileFlags, name), [], ())]
-        given = [flag_words(name, getattr(self, name))[0] for name in changed if name != "board"]
+        given = [flag_words(name, getattr(self, name))[0] for name in changed if name not in FOR_ANY_PROGRAM]
         if given:
             raise Error(f"{path} is compiled already, so {given[0]} cannot change it", "pass the ONNX file instead")
         module = read_module(path)

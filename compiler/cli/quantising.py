@@ -8,6 +8,7 @@ from onnx2cann.compiler.cli.flags import JudgingFlags, warn
 from onnx2cann.compiler.cli.tables import print_table
 from onnx2cann.compiler.cli.verdict import heading, show_progress
 from onnx2cann.compiler.cli.workers import worker_processes
+from onnx2cann.compiler.command_words import path_word, without_settings
 from onnx2cann.compiler.compare.run.runner import Runner
 from onnx2cann.compiler.data.sample import assign_files
 from onnx2cann.compiler.own_flags import camera_flags, picture_flags
@@ -39,7 +40,7 @@ def run_quantising(runner: Runner, judging: JudgingFlags, output: Path) -> bool:
         print()
     print("On samples that did not calibrate it:")
     print(*map(printable, heading(result.report.to_dict())), sep="\n  ")
-    if judging.max_drop is None and result.report.status != "pass":
+    if result.passed and result.report.status != "pass":
         print("\nThis verdict does not decide the exit status; only --max-drop does.")
     if result.passed:
         print(f"\nNext: {printable(_export_command(runner, output))}")
@@ -51,4 +52,4 @@ def _export_command(runner: Runner, output: Path) -> str:
     options = runner.settings.options
     flags = ["--soc", runner.chip.name, *(["--precision", "mixed"] if runner.precision == "mixed" else [])]
     flags += [*camera_flags(options), *picture_flags(options.preprocessing)]
-    return shlex.join(["onnx2cann", "export", str(output), *flags, "-o", "atc"])
+    return shlex.join(["onnx2cann", "export", path_word(output), *flags, "-o", "atc", *without_settings()])

@@ -1,5 +1,6 @@
 """The TOML file that holds the flags which people would retype for every command."""
 
+import os
 import shlex
 import sys
 import tomllib
@@ -11,7 +12,6 @@ import typer
 
 from onnx2cann.errors import Error, did_you_mean, printable
 
-DEFAULT_FILE = Path("onnx2cann.toml")
 MAX_BYTES = 2**16
 _PATHS = ("keep_dtype", "aipp", "board", "inputs", "labels")
 _EXAMPLE = 'write a flag a line, as in soc = "Ascend310P3"'
@@ -37,7 +37,9 @@ def read_settings(path: Path, known: Collection[str]) -> dict[str, Any]:
     settings = {}
     for key, value in table.items():
         if (name := keys.get(key.replace("_", "-"))) is None:
-            raise Error(f"{path}: '{key}' is not a flag that a settings file can hold", did_you_mean(key, keys))
+            nearest = did_you_mean(key.removesuffix("_version").removesuffix("_mode"), keys)
+            next_step = nearest if nearest.startswith("did") else f"type it on the command line, or {_EXAMPLE}"
+            raise Error(f"{path}: '{key}' is not a flag that a settings file can hold", next_step)
         if name in settings:
             raise Error(f"{path}: '{key}' is given twice", "keep one of them")
         settings[name] = value
@@ -88,7 +90,9 @@ def _as_text(path: Path, flag: str, value: object) -> str:
 
 def _beside(path: Path, text: str, *, may_be_named: bool) -> str:
     """A path counts from the settings file's folder."""
+    if any(character < " " for character in text):
+        raise Error(f"{path}: the path {text!r:.60} holds a control character", "put backslashes in single quotes")
     name, mark, own = text.partition("=")
-    if may_be_named and mark and not (path.parent / text).exists():
-        return f"{name}={path.parent / own}"
-    return str(path.parent / text)
+    if may_be_named and mark and not os.path.exists(path.parent / text):
+        return f"{name}={path.parent / os.path.expanduser(own)}"
+    return str(path.parent / os.path.expanduser(text))

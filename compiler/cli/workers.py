@@ -17,12 +17,20 @@ Result = TypeVar("Result")
 
 class _Pool(ProcessPoolExecutor):
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
-        """Workers start here, and inherit the blocked signal, so that Ctrl-C cannot stop one halfway up."""
+        """Workers start here, and Ctrl-C must not stop one halfway up.
+
+        They inherit the blocked signal. Another thread of ours may still receive it, so its handling is put off too.
+        """
+        received = []
+        handler = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
         blocked_before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
             return super().submit(fn, *args, **kwargs)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked_before)
+            signal.signal(signal.SIGINT, handler)
+            if received:
+                signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+from onnx2cann.compiler.command_words import flag, path_word, without_settings
 from onnx2cann.compiler.compare.comparison import Comparison
 from onnx2cann.compiler.compare.explain.explanation import Explanation
 from onnx2cann.compiler.compare.run.runner import Runner
-from onnx2cann.compiler.own_flags import compile_flags, flag, path_word, picture_flags, sample_flags
+from onnx2cann.compiler.own_flags import compile_flags, picture_flags, sample_flags
 from onnx2cann.compiler.tasks.task import Thresholds
 
 _USUAL_MAX_DROP = 0.01
@@ -38,7 +39,7 @@ def next_step(comparison: Comparison, explanation: Explanation) -> NextStep:
         return NextStep(reason, None)
     if blanks := [f"{word} with {_PLACEHOLDERS[word]}" for word in words if word in _PLACEHOLDERS]:
         reason += f" Replace {' and '.join(blanks)}."
-    return NextStep(reason, shlex.join(["onnx2cann", *words]))
+    return NextStep(reason, shlex.join(["onnx2cann", *words, *without_settings()]))
 
 
 _Advice = tuple[str, list[str]]  # the reason, and the words of the command
@@ -102,6 +103,8 @@ def _after_a_failure(comparison: Comparison, explanation: Explanation, commands:
     if can_gate and (is_quantised or has_lossy_frames) and not is_gross:
         cause = "INT8" if is_quantised else "A camera's format"
         return f"{cause} seldom keeps every result, so let your labels say what it costs.", commands.gated()
+    if explanation.suspects_the_input:
+        return "Mend the picture or camera flags as the notes say, and compare again.", commands.compare()
     if is_quantised and not explanation.saturating:
         reason = "Quantise the float model again, so that the layers that lose most stay in float."
         if settings.max_drop is None and not explanation.blames_a_tensor:

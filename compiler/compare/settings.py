@@ -43,6 +43,8 @@ class Settings:
             _require_share("--min-dice", self.thresholds.min_dice)
         if self.max_drop is not None:
             _require_share("--max-drop", self.max_drop)
+            if self.thresholds.min_dice is not None:
+                raise Error("with --max-drop the labels decide, so --min-dice would not count", "give one of them")
         if self.labels is None and (self.max_drop is not None or self.keeps_boxes):
             raise Error("--max-drop and --save-boxes need labels", "give them with --labels")
 

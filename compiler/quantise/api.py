@@ -49,7 +49,7 @@ _SAMPLES_FOR_TRIALS = 8
 class Quantization:
     """What `onnx2cann.quantize` returns."""
 
-    passed: bool  # False if `max_drop` was given and is not met
+    passed: bool  # False if an output overflows, or if `max_drop` was given and is not met
     int8_share: float  # of the multiplications
     float_layers: dict[str, str]  # why each stays in float
     float_om_seconds: float  # estimates
@@ -111,7 +111,7 @@ def quantize_model(
     for node in [node for node in layers if node not in chosen]:
         reasons[node] = f"alone it moves the results by {distances[node]:.3f}, for {shares[node]:.2%} of the work"
     return Quantization(
-        passed=settings.max_drop is None or comparison.verdict.status == "pass",
+        passed=_is_finite(comparison) and (settings.max_drop is None or comparison.verdict.status == "pass"),
         int8_share=sum(shares[node] for node in chosen),
         float_layers={graph.main_origin(node): reason for node, reason in reasons.items()},
         float_om_seconds=_om_seconds(_without_kept_nodes(runner)),
@@ -198,7 +198,13 @@ def _excess(comparison: Comparison) -> float:
     return 0 if labelled is None or max_drop is None or labelled.doubt else labelled.drop - max_drop
 
 
+def _is_finite(comparison: Comparison) -> bool:
+    return not any(output.not_finite for sample in comparison.worst_first for output in sample.outcome.own.values())
+
+
 def _notes_on_the_target(comparison: Comparison, trials: int) -> list[str]:
+    if not _is_finite(comparison):
+        return ["the layers around the INT8 ones run in float16, and overflow there; ship it in float, after `tune`"]
     if _excess(comparison) > 0:
         return [f"--max-drop cannot be reached; the file has the best of {counted(trials, 'set')} of float layers"]
     if comparison.runner.settings.max_drop is not None and comparison.verdict.status != "pass":

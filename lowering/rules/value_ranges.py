@@ -112,7 +112,8 @@ def _exact_result(op: Op, operands: list[Range]) -> Range:
         case arithmetic.Minimum():
             return Range(min(x.lowest, other.lowest), min(x.highest, other.highest))
         case activations.Clamp():
-            low, high = -math.inf if op.low is None else op.low, math.inf if op.high is None else op.high
+            low = -math.inf if op.low is None else op.low
+            high = math.inf if op.high is None else op.high
             return Range.around(min(max(end, low), high) for end in x)
         case maths.Floor() | maths.Round():
             return x.plus(Range(-1, 1))

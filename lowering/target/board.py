@@ -33,9 +33,8 @@ class Trial:
     @property
     def symptom(self) -> str:
         """Continues a sentence that starts with the function's name."""
-        code = (
-            "" if not self.status else f" with {'signal' if self.result is Result.CRASHED else 'status'} {self.status}"
-        )
+        kind = "signal" if self.result is Result.CRASHED else "status"
+        code = f" with {kind} {self.status}" if self.status else ""
         return {
             Result.OK: "worked on the board",
             Result.MISSING: "is missing from the board's toolkit",

@@ -58,7 +58,8 @@ def _colour_difference(pixels: PixelInput, aipp: Aipp) -> str:
     # Each matrix gives the model's channels from the bytes of a pixel.
     conversion = np.reshape(aipp.matrix, (3, 3)) / MATRIX_UNIT if aipp.matrix else np.eye(3)
     own = (conversion @ np.eye(3 if frame.is_yuv else len(frame.format))[aipp.channel_order])[:channels]
-    to_model = np.array([GREY_WEIGHTS]) if channels == 1 else np.eye(3)[:: -1 if pixels.preprocessing.bgr else 1]
+    in_order = np.eye(3)[::-1] if pixels.preprocessing.bgr else np.eye(3)
+    to_model = np.array([GREY_WEIGHTS]) if channels == 1 else in_order
     colours = "BGR" if pixels.preprocessing.bgr else "RGB"
     order = f"--pixels {frame.format} and a model that wants {'grey' if channels == 1 else colours}"
     if not frame.is_yuv:

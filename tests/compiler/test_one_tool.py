@@ -5,6 +5,8 @@ import pickle
 import shlex
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 import typer
 
@@ -12,6 +14,7 @@ import onnx2cann
 from onnx2cann.compiler.cli import commands
 from onnx2cann.compiler.cli.help import EXAMPLES
 from onnx2cann.models import unet
+from tests.support import parse_model
 from tests.test_manual import users_folder  # noqa: F401
 
 COMMANDS = typer.main.get_command(commands.app).commands
@@ -26,6 +29,11 @@ def described(folder, *arguments):
     result = folder("inspect", "unet.onnx", "--format", "json", *arguments)
     assert result.status == 0, result.err
     return json.loads(result.out)
+
+
+def next_command(result):
+    last = result.out.splitlines()[-1]
+    return shlex.split(last.partition("onnx2cann ")[2].replace("YOUR_PHOTOS", "photos"))
 
 
 def test_each_command_has_grouped_help_and_an_example_that_works(folder):
@@ -51,16 +59,14 @@ def test_a_flag_has_one_meaning():
     [
         "check unet.onnx --soc all --mean=-0.5 --stretch",
         "check unet.onnx --for atc --soc Ascend310B4",
-        "compile unet.onnx",
+        "compile unet.onnx -o ./-a.cann",
         "inspect unet.onnx -o 'a graph.html' --precision mixed",
         "run unet.onnx --input photos/a.png --letterbox",
         "tune unet.onnx --input photos",
     ],
 )
 def test_the_next_step_is_a_command_that_works(folder, line):
-    *_, last = folder(*shlex.split(line)).out.splitlines()
-    assert last.startswith("Next: onnx2cann ")
-    assert folder(*shlex.split(last)[2:]).status == 0
+    assert folder(*next_command(folder(*shlex.split(line)))).status == 0
 
 
 def test_settings_stand_for_flags_and_typed_flags_win(folder):
@@ -73,10 +79,44 @@ def test_settings_stand_for_flags_and_typed_flags_win(folder):
     assert (
         folder("compile", "unet.onnx").err.splitlines()[0] == "from onnx2cann.toml: --soc Ascend310P3 --precision fp16"
     )
-    assert folder("emit", "unet.cann", "-o", "deploy").status == 0
+    emitted = folder("emit", "unet.cann", "-o", "deploy")
+    assert emitted.status == 0 and "keeps its own in place of onnx2cann.toml's precision, soc" in emitted.err
     assert folder("compare", "unet.onnx", "--json", "r.json").status == 0
     report = json.loads(Path("r.json").read_text())
     assert (report["options"]["mean"], report["options"]["conf"], len(report["samples"])) == ([0.5, 0.4, 0.3], 0.3, 2)
+
+
+@pytest.mark.parametrize("flags", ["--no-settings", "--precision origin --pixels rgb", "--settings other.toml"])
+@pytest.mark.parametrize("command", ["compare unet.onnx --input photos", "check unet.onnx --for atc"])
+def test_the_next_step_exports_what_was_judged(folder, command, flags):
+    Path("onnx2cann.toml").write_text('precision = "fp16"')
+    Path("other.toml").write_text("conf = 0.3")
+    assert folder(*next_command(folder(*command.split(), *flags.split()))).status == 0
+    assert "must_keep_origin_dtype" in Path("atc/convert.sh").read_text()
+
+
+def test_a_typed_flag_replaces_the_settings_that_belong_with_it(folder):
+    Path("onnx2cann.toml").write_text('mean = 0.5\npixels = "nv12"\ncolor-matrix = "bt709"\nmax-drop = 0.5')
+    flags = ("--preset", "imagenet", "--pixels", "rgb", "--min-dice", "0.9")
+    result = folder("compare", "unet.onnx", "--input", "photos", *flags)
+    assert result.status == 0 and "onnx2cann.toml" not in result.err
+
+
+def test_the_keep_list_of_the_settings_is_for_float32_alone(folder):
+    Path("onnx2cann.toml").write_text('keep-dtype = "keep.txt"\ninput = "photos"')
+    assert folder("tune", "unet.onnx", "-o", "keep.txt").status == 0
+    Path("keep.txt").write_text("OpType::Conv")
+    result = folder("quantize", "unet.onnx")
+    assert result.status == 0 and "--keep-dtype" not in result.out
+
+
+def test_quantize_fails_if_the_result_overflows(folder):
+    model = parse_model(
+        "g (float[1,3,8,8] x) => (y) { c = Conv(x, w)  y = Mul(c, c) }", w=np.full((4, 3, 3, 3), 99, np.float32)
+    )
+    onnx.save(model, "big.onnx")
+    result = folder("quantize", "big.onnx", "--input", "photos")
+    assert result.status == 1 and "overflow" in result.err and "Next" not in result.out
 
 
 def test_a_file_elsewhere_counts_its_paths_from_its_folder_however_it_was_saved(folder):
@@ -99,6 +139,8 @@ def test_a_file_elsewhere_counts_its_paths_from_its_folder_however_it_was_saved(
         ("[compare]\nconf = 0.3", "'compare' is not a flag"),
         ('conf = "high"', "conf:"),
         ("jobs = 0", "jobs:"),
+        ('soc_version = "310P3"', "did you mean 'soc'"),
+        (r'input = "photos\new"', "single quotes"),
         ('tile = "yes"', "true or false"),
         ("soc = {a = 1}", "cannot be"),
         ("soc = " + "[" * 30000, "not valid TOML"),

@@ -25,7 +25,7 @@ class Overlap(Metric[Masks, MaskGrade]):
         assert isinstance(truth, TrueMask)
         if len(result) > 1:
             cause = "the model's channels are separate masks, which one map of classes cannot label"
-            raise Error(cause, "say --task segmentation if they compete, or merge them with --decoder")
+            raise Error(cause, "merge them into one map with --decoder")
         found = placement.labels_in_source(result[0].labels)
         true = read_mask(truth.path, result[0].classes) if truth.path else np.zeros(found.shape, np.uint8)
         if true.shape != found.shape:

@@ -80,7 +80,7 @@ def test_a_lossy_format_is_left_to_the_labels(cli, step, loss):
     gated = step("compare", *arguments, "--input", "a.png", "--task", "segmentation", "--precision", "fp16")
     assert gated[-4:] == ["--labels", "LABELS", "--max-drop", "0.01"] and set(arguments) < set(gated)
     gated[-3] = "mask.png"
-    assert step(*gated)[:2] == ["quantize" if loss == "int8" else "tune", "float.onnx"]
+    assert step(*gated)[:2] == ["quantize" if loss == "int8" else "compare", "float.onnx"]
 
 
 def test_the_command_repeats_every_option_of_a_call_in_python(step):
