@@ -81,7 +81,7 @@ def test_every_view_shows_branches_and_loops(cli, open_page):
     )
     onnx.checker.check_model("m.onnx")
     assert "host.While" in {node.op_type for node in onnx.load("m.onnx").graph.node}
-    assert "calls for Ascend910B4" in open_page("m.html").inner_text("body")
+    assert "Ascend910B4 (origin)" in open_page("m.html").inner_text("body")
 
 
 def test_a_board_that_loses_boxes_fails_and_one_that_reorders_them_passes(tmp_path):

@@ -177,7 +177,7 @@ def test_a_kernel_fault_names_its_node(device, then):
     model = parse_model(
         f"g (float[1,1,2] x, int64[1,1,2] i) => (y) {{ [up] u = MaxUnpool<kernel_shape = [2]>(x, i)  y = {then}(u) }}"
     )
-    with pytest.raises(onnx2cann.Error, match=r"node 'up' .*index 99 is outside"):
+    with pytest.raises(onnx2cann.Error, match=r"node 'up' .*index 99 is out of range"):
         onnx2cann.compile(model).run({"x": [[[1, 2]]], "i": [[[0, 99]]]}, device)
 
 

@@ -38,7 +38,7 @@ def test_the_chain_is_the_vendors():
 
 @pytest.mark.parametrize("index", [-1, 16])
 def test_an_index_out_of_range_is_a_fault(index):
-    with pytest.raises(KernelFault, match=f"index {index} is outside"):
+    with pytest.raises(KernelFault, match=f"index {index} is out of range"):
         run_call(worked_example((0, 1, 2, index)))
 
 

@@ -73,7 +73,7 @@ def test_a_chip_without_unpooling_uses_listed_calls():
 @pytest.mark.parametrize("index", [-1, 8])
 def test_an_index_out_of_range_is_an_error(index, soc):
     model, feeds = node_model("MaxUnpool", [random_array((1, 2, 1, 1)), np.full((1, 2, 1, 1), index)], **HALVING)
-    with pytest.raises(onnx2cann.Error, match=f"'node'.*index {index} is outside"):
+    with pytest.raises(onnx2cann.Error, match=f"'node'.*index {index} is out of range"):
         onnx2cann.compile(model, soc=soc).run(feeds)
 
 
