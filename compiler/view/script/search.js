@@ -7,17 +7,16 @@ let foundBoxes = null;  // a set, while there is a query
 
 function gatherEntries() {
   const ports = side => [...program.ports]
-    .filter(([, port]) => port.side === side)
-    .map(([box, port]) => ({label: `${port.name} (${side})`, boxes: [box], texts: []}));
+                            .filter(([, port]) => port.side === side)
+                            .map(([box, port]) => ({label: `${port.name} (${side})`, boxes: [box], texts: []}));
   const nodes = data.nodes.map(({name, op, label}) => ({
-    label,
-    node: name,
-    boxes: program.boxesOfNode.get(name),
-    texts: [op, program.fates.get(name) ?? ""],
-  }));
-  const nodeless = program.calls
-    .filter(call => call.nodes.length === 0)
-    .map(call => ({label: call.name, boxes: [call.box], texts: []}));
+                                 label,
+                                 node: name,
+                                 boxes: program.boxesOfNode.get(name),
+                                 texts: [op, program.fates.get(name) ?? ""],
+                               }));
+  const nodeless = program.calls.filter(call => call.nodes.length === 0)
+                       .map(call => ({label: call.name, boxes: [call.box], texts: []}));
   entries = [...ports("input"), ...nodes, ...nodeless, ...ports("output")];
 }
 
