@@ -47,23 +47,25 @@ class _Window:
     bias: CData = ffi.NULL
     operand_rounding: int = C.EXACT
     indices: Fields = field(default_factory=dict)
+    sums_in_blocks: bool = False
 
 
-def convolution(job: Job, op: Convolution, has_exact_ties: bool = False) -> bool:
-    """With `has_exact_ties`, equal windows must give equal results, which Winograd's tiles do not."""
+def convolution(job: Job, op: Convolution, sums_in_blocks: bool = False) -> bool:
+    """Only the direct kernel can sum in blocks."""
     images, all_channels, *_ = op.x.static_shape
     groups = static(op.groups)
     channels, filters = all_channels // groups, static(op.out_channels) // groups
     axes = _convolution_axes(op)
     bias = ffi.NULL if op.bias is None else job.floats(op.bias, partial(_as_bias, job, op))
-    if all(axis.is_pointwise for axis in axes) and channels > 1:
+    if all(axis.is_pointwise for axis in axes) and channels > 1 and not sums_in_blocks:
         [weights] = _direct_weights(job, op, axes)
         return pointwise_convolution(job, op, weights, bias)
 
     epilogue = job.epilogue(computed_in=op.operand_dtype(job.chip))
     x, rounding = job.dense_operand(op.x), job.operand_rounding(op)
     window = _Window(x, axes, images, groups, epilogue, channels, filters, bias=bias, operand_rounding=rounding)
-    if _suits_winograd(op, window) and not has_exact_ties:
+    window = replace(window, sums_in_blocks=sums_in_blocks)
+    if _suits_winograd(op, window) and not sums_in_blocks:
         _add_winograd(job, op, window)
         return True
     if (launch := _direct(job, op, window)) is None:
@@ -270,6 +272,7 @@ def _prepare_launch(job: Job, window: _Window, method: int, cut: Cut) -> Launch:
         "bias": window.bias,
         "operand_rounding": window.operand_rounding,
         "epilogue": window.epilogue,
+        "sums_in_blocks": window.sums_in_blocks,
     }
     scratch = _scratch_floats(window, cut.box, channel_stride, lanes, winograd)
     work = job.result.static_size * (1 + _taps(window) * window.channels // 16)

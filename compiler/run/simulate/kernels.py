@@ -71,7 +71,7 @@ def compiled(op: Op, chip: Chip, memory: Memory, activation: Op | None = None, e
     if kernels is None or build is None or not _has_tensors_for_the_kernels(op):
         return None
     if exact_sums and isinstance(op, convolution.Convolution):
-        build = cast(JobBuilder, partial(windows.convolution, has_exact_ties=True))
+        build = cast(JobBuilder, partial(windows.convolution, sums_in_blocks=True))
     job = Job(kernels, chip, memory, op, activation)
     return job if build(job, op) else None
 

@@ -1,8 +1,8 @@
 """Keeps rounding from choosing the winner of a pooling window.
 
 When a pool's indices are used, the last bit of a near tie moves a whole value to another pixel. So in such a
-program equal windows must give equal results. The compiled direct convolution does that, since it sums each in the same
-order. NumPy's BLAS does not, so there convolutions sum in float64 and round once.
+program equal windows must give equal results, with little rounding. The compiled direct convolution sums each window in
+the same short blocks. NumPy's BLAS has no fixed order, so there convolutions sum in float64 and round once.
 """
 
 from onnx2cann.lowering.declare.op import Op

@@ -286,3 +286,13 @@ def test_runs_repeat_from_several_threads_and_agree_with_plain_numpy(monkeypatch
             np.testing.assert_array_equal(got["output0"], want)
     monkeypatch.setenv("ONNX2CANN_KERNELS", "numpy")
     assert_close(onnx2cann.compile(model).run(scenes[0])["output0"], alone[0], 1e-4)
+
+
+def test_a_long_sum_before_a_pool_with_indices_rounds_little():
+    x, w = (random_array(shape) for shape in ((1, 64, 16, 16), (8, 64, 3, 3)))
+    body = """c = Conv(x, w)  p, i = MaxPool<kernel_shape=[2,2], strides=[2,2]>(c)
+        u = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(p, i)"""
+    got = onnx2cann.compile(parse_model(f"g (float[1,64,16,16] x) => (c, u) {{ {body} }}", w=w)).run({"x": x})["c"]
+    windows = np.lib.stride_tricks.sliding_window_view(x.astype(float), (3, 3), (2, 3))
+    want = np.einsum("nchwij,fcij->nfhw", windows, w.astype(float))
+    assert np.linalg.norm(got - want) < 2e-7 * np.linalg.norm(want)  # one sum of 576 terms is off by 4e-7

@@ -107,7 +107,7 @@ static void slide_directly(const Window* job, const Box* box, float* scratch) {
                         .sums = results,
                         .sum_stride = pitch,
                     };
-                    multiply(&product, rows, count);
+                    (job->sums_in_blocks ? multiply_in_blocks : multiply)(&product, rows, count);
                 }
                 for (int64_t m = 0; m < rows; ++m) {
                     const int64_t plane = (box->image * job->filters + filter + m) * slices->output_length + slice;

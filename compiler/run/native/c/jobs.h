@@ -88,6 +88,7 @@ typedef struct {
     const float* bias;
     int64_t operand_rounding;
     Epilogue epilogue;
+    int64_t sums_in_blocks;
     int64_t has_outlying_weight;
     int64_t is_void; /* set by WINOGRAD beside an infinity, a NaN or an outlier */
 } Window;

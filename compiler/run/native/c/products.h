@@ -3,6 +3,7 @@
 
 #define TILE (TILE_VECTORS * LANES)
 #define MOST_VECTORS 8
+#define TERMS_IN_A_BLOCK 24
 
 /* Up to TILE_ROWS rows of the left factor, by some columns of the right one. */
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
     const float* bias; /* one for each row, or null */
     float* sums;
     int64_t sum_stride;
+    int adds_to_sums;
 } Product;
 
 INLINE void multiply_tile(const Product* p, int64_t column, const int rows, const int vectors, const int indexed) {
@@ -31,8 +33,10 @@ INLINE void multiply_tile(const Product* p, int64_t column, const int rows, cons
     }
     UNROLLED for (int m = 0; m < rows; ++m) {
         const float bias = p->bias ? p->bias[m] : -0.f; /* which changes nothing, not even the sign of a zero */
-        UNROLLED for (int v = 0; v < vectors; ++v)
-            store(p->sums + m * p->sum_stride + column + v * LANES, sums[m][v] + bias);
+        UNROLLED for (int v = 0; v < vectors; ++v) {
+            float* const sum = p->sums + m * p->sum_stride + column + v * LANES;
+            store(sum, sums[m][v] + (p->adds_to_sums ? load(sum) : splat(bias)));
+        }
     }
 }
 
@@ -69,4 +73,18 @@ INLINE void multiply_rows(const Product* p, int64_t rows, int64_t columns, const
 __attribute__((noinline)) static void multiply(const Product* p, int64_t rows, int64_t columns) {
     if (p->offsets) return multiply_rows(p, rows, columns, 1);
     multiply_rows(p, rows, columns, 0);
+}
+
+/* For a staged box. Short sums that are then added up round far less than one long sum. */
+static void multiply_in_blocks(const Product* whole, int64_t rows, int64_t columns) {
+    Product block = *whole;
+    int64_t done = 0;
+    do {
+        block.left = whole->left + done;
+        block.offsets = whole->offsets + done;
+        block.depth = MIN(whole->depth - done, TERMS_IN_A_BLOCK);
+        block.adds_to_sums = done > 0;
+        multiply(&block, rows, columns);
+        done += block.depth;
+    } while (done < whole->depth);
 }
