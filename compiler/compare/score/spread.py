@@ -10,7 +10,6 @@ from dataclasses import replace
 from onnx2cann.compiler.compare.score.outcome import Outcome, Unjudged
 from onnx2cann.compiler.compare.score.scorer import Case, Ready, RemoteScorer, Scorer, make_ready
 from onnx2cann.compiler.keep_list import read_keep_list
-from onnx2cann.compiler.run.native.library import thread_count
 from onnx2cann.compiler.store.write import module_to_bytes
 
 Result = Outcome | Unjudged
@@ -26,7 +25,8 @@ def scored(
         yield from _one_ahead(scorer, iter(cases))
         return
     remote = _remote(scorer)
-    size = min(math.ceil(count / thread_count()), _LARGEST_BATCH) if count else _LARGEST_BATCH
+    workers = os.cpu_count() or 1  # not the kernels' threads, which --jobs divides among its workers
+    size = min(math.ceil(count / workers), _LARGEST_BATCH) if count else _LARGEST_BATCH
     pending: deque[tuple[list[Case], Future[list[Result]]]] = deque()
 
     def oldest() -> Iterator[tuple[Case, Result]]:
