@@ -95,6 +95,7 @@ def fuzz_settings(rng, folder):
     with (
         chdir(folder),
         mock.patch.object(sys, "argv", words),
+        mock.patch("os.dup2"),  # with which a failed command silences standard output
         redirect_stdout(StringIO()),
         redirect_stderr(errors := StringIO()),
     ):

@@ -233,7 +233,7 @@ def compare(
 ) -> None:
     """Judge the compiled model against onnxruntime."""
     from onnx2cann.compiler.cli.comparing import compare_files, make_runner
-    from onnx2cann.compiler.cli.verdict import show_progress, show_report
+    from onnx2cann.compiler.cli.verdict import show_next_step, show_progress, show_report
     from onnx2cann.compiler.compare.report import Report, write_coco_results
     from onnx2cann.compiler.files import write_text
 
@@ -257,6 +257,7 @@ def compare(
     if page:
         report.save_html(page)
     show_report(report.to_dict())
+    show_next_step(report.to_dict())
     raise typer.Exit(0 if report.passed else 1)
 
 

@@ -39,6 +39,9 @@ def show_report(report: dict[str, Any]) -> None:
         _show_layers(report)
         if not report["first_wrong_layer"]:
             print(printable(report["layers_summary"]))
+
+
+def show_next_step(report: dict[str, Any]) -> None:
     step = report["next_step"]
     print(f"\nNext: {printable(step['reason'])}")
     if step["command"]:
