@@ -55,6 +55,7 @@ class _Drawing:
         self._add_box("port", [_shortened(name), str(y.type)], [y])
 
     def add_call(self, call: Call, cost: CallCost, is_nested: bool) -> None:
+        self._flow.follow_control(call)
         name = self._module.main_node(call)
         path = self._module.module_paths.get(name)
         node = _shortened(path[-1] if path else name)

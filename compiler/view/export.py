@@ -54,6 +54,7 @@ class _Exporter:
         self._read(y, output_name=name)
 
     def add_call(self, number: int, call: Call) -> None:
+        self._flow.follow_control(call)
         inputs, plain_arguments = [], {}
         for parameter, argument in call.op.arguments:
             if not parameter.holds_tensors:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from onnx2cann.lowering.ir.sizes import always_empty
 from onnx2cann.lowering.ir.tensor import Buffer, Tensor
+from onnx2cann.lowering.ops.host import Block, End
 from onnx2cann.lowering.routine import Call
 
 
@@ -18,6 +19,15 @@ class Flow:
 
     def __init__(self) -> None:
         self._writes: dict[Buffer, list[Write]] = defaultdict(list)
+        self._before_blocks: list[dict[Buffer, list[Write]]] = []  # the writes at the start of each open block
+
+    def follow_control(self, call: Call) -> None:
+        """Opens or closes a block. An If or a While may not run, so what it overwrites is seen again after its End."""
+        if isinstance(call.op, Block):
+            self._before_blocks.append(dict(self._writes))
+        elif isinstance(call.op, End):
+            for buffer, earlier in self._before_blocks.pop().items():
+                self._writes[buffer] = list(dict.fromkeys([*earlier, *self._writes[buffer]]))
 
     def write(self, source: Call | str, y: Tensor) -> None:
         surviving = [write for write in self._writes[y.buffer] if not _covers(y, write.tensor)]

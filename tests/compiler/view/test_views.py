@@ -8,6 +8,7 @@ import pytest
 
 import onnx2cann
 from onnx2cann.compiler.view.diagram import Box, diagram
+from onnx2cann.compiler.view.export import export_onnx
 from onnx2cann.compiler.view.layout import lay_out
 from onnx2cann.compiler.view.text import summary
 from onnx2cann.models import BUILDERS, segnet, unet
@@ -127,3 +128,16 @@ def test_launches_count_the_kernels_that_a_call_hides():
     program = onnx2cann.compile(model, "Ascend910B4")
     assert program.describe()["estimate"]["launches"] == 5  # three TransData, Conv2D and Relu
     assert "estimated 5 kernel launches in a run" in summary(program._module)
+
+
+def test_both_branches_of_an_if_lead_to_its_result():
+    model = parse_model("""g (float[4] x, bool c) => (y) {
+        y = If(c) <then_branch = t () => (float[4] a) { a = Exp(x) },
+                   else_branch = e () => (float[4] b) { b = Sin(x) }>
+    }""")
+    module = onnx2cann.compile(model)._module
+    boxes = diagram(module)
+    copies = [boxes[source] for source in boxes[-1].sources]
+    assert [boxes[source].lines[0] for copy in copies for source in copy.sources] == ["aclnnExp", "aclnnSin"]
+    *calls, result = export_onnx(module).graph.node
+    assert list(result.input) == [call.output[0] for call in calls if call.op_type == "aclnnInplaceCopy"]
