@@ -7,7 +7,7 @@ from typing import Any
 from onnx2cann.compiler.doubts import ranked_doubts
 from onnx2cann.compiler.emit.calls import call_statements
 from onnx2cann.compiler.module import Module, Variant
-from onnx2cann.compiler.optimise.memory_plan import live_bytes, live_pieces
+from onnx2cann.compiler.optimise.memory_plan import Piece, live_bytes, live_pieces
 from onnx2cann.compiler.view import layout
 from onnx2cann.compiler.view.blocks import block_by_block, blocks_of
 from onnx2cann.compiler.view.diagram import diagram
@@ -22,10 +22,12 @@ from onnx2cann.compiler.view.text import (
     step_cost_text,
     time_text,
 )
+from onnx2cann.errors import printable
 from onnx2cann.lowering.declare.run_time import defined_sizes, run_time_sizes
 from onnx2cann.lowering.declare.standing import State, standing
 from onnx2cann.lowering.estimate.cost import CallCost, estimate_calls
 from onnx2cann.lowering.ir.sizes import symbols_of
+from onnx2cann.lowering.ir.tensor import Buffer
 from onnx2cann.lowering.routine import Call, Routine
 
 Json = dict[str, Any]
@@ -53,11 +55,20 @@ def page_text(module: Module, title: str, comparison: Path | None) -> str:
     }
     return render(
         "view/page.html",
-        data=data,
-        title=title,
+        data=_all_printable(data),
+        title=printable(title),
         target=f"{module.chip.name} ({module.precision})",
         has_errors=errors is not None,
     )
+
+
+def _all_printable(item: Any) -> Any:
+    """Escapes the control characters in every text, so that a name reads the same all over the page."""
+    if isinstance(item, dict):
+        return {key: _all_printable(value) for key, value in item.items()}
+    if isinstance(item, list | tuple):
+        return list(map(_all_printable, item))
+    return printable(item) if isinstance(item, str) else item
 
 
 def _variant(module: Module, variant: Variant, statements: dict[Call, str], errors: LayerErrors | None) -> Json:
@@ -80,7 +91,8 @@ def _variant(module: Module, variant: Variant, statements: dict[Call, str], erro
         ],
         "order": block_by_block(boxes, [""] * len(routine.inputs) + blocks + [""] * len(routine.outputs)),
         "calls": [
-            _call(module, call, cost) | {"block": block, "cpp": statements[call], "error": _error(errors, call)}
+            _call(module, call, cost)
+            | {"block": block, "cppLines": statements[call].split("\n"), "error": _error(errors, call)}
             for call, cost, block in zip(routine.calls, costs, blocks)
         ],
         "fates": list(fate_sentences(module, variant).items()),
@@ -99,11 +111,14 @@ def _notes(module: Module, variant: Variant, costs: list[CallCost], errors: Laye
     """Returns the sentences of the summary, by section."""
     total, launches = time_text(sum(cost.seconds for cost in costs)), sum(cost.launches for cost in costs)
     time = f"Estimated {total} call by call, in {launches:,} kernel launches, and {om_text(module, variant)}."
+    time += " Neither is a measurement."
+    if variant.routine.loops():
+        time += " A loop is counted once if the model does not bound its steps."
     memory = f"The arena takes {size_text(variant.plan.arena_bytes)}, and the weights {size_text(module.weight_bytes)}."
     if module.arena_bytes > variant.plan.arena_bytes:
         memory += f" The program reserves {size_text(module.arena_bytes)}, for its largest shapes."
     return {
-        "time": f"{time} Neither is a measurement.",
+        "time": time,
         "memory": memory,
         "errors": f"The errors were measured on {errors.model}." if errors else "",
     }
@@ -183,9 +198,18 @@ def _arena_pieces(variant: Variant) -> list[Json]:
             "name": buffer.name,
             "first": piece.first,
             "last": piece.last,
+            "writer": _writer(variant.routine, buffer, piece),
             "start": variant.plan.offsets[buffer] + piece.start,
             "bytes": piece.nbytes,
         }
         for buffer, pieces in live_pieces(variant.routine).items()
         for piece in pieces
     ]
+
+
+def _writer(routine: Routine, buffer: Buffer, piece: Piece) -> int:
+    """Returns the position of the call that first writes a piece, which in a loop may be live before that."""
+    for position in piece.lifetime:
+        if any(y.buffer is buffer for y in routine.calls[position].op.outputs):
+            return position
+    return piece.first

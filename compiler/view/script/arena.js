@@ -6,7 +6,7 @@ function drawArena() {
   chart.replaceChildren();
   chart.setAttribute("viewBox", `0 0 ${calls.length || 1} 100`);
   for (const piece of pieces) {
-    const writer = calls[piece.first].box;
+    const writer = calls[piece.writer].box;
     const height = 100 * piece.bytes / arenaBytes;
     const rect = add(chart, "rect", {
       x: piece.first,

@@ -49,7 +49,7 @@ function describeCall(panel, call) {
   addPairs(panel, "L0 steps, with estimated tiling", call.steps);
   addPairs(panel, "Arguments", call.arguments);
   add(panel, "h3", {}, "C++");
-  add(panel, "pre", {}, call.cpp.replace(/^ +/gm, "  "));
+  add(panel, "pre", {}, call.cppLines.map(line => line.replace(/^ +/, "  ")).join("\n"));
 }
 
 function describeSizes(panel, names) {

@@ -22,14 +22,16 @@ $("collapse").onclick = () => foldAll(true);
 for (const tab of $("tabs").children) tab.onclick = () => showTab(tab.getAttribute("aria-controls"));
 
 const itemAt = event => event.target.closest("g")?.item;
+let pressedOnGraph = false;  // a drag that starts elsewhere selects text, and must not pan
 let draggedPixels = 0;
 
-graph.onpointerdown = () => {
+document.onpointerdown = event => {
+  pressedOnGraph = graph.contains(event.target);
   draggedPixels = 0;
 };
 
 graph.onpointermove = event => {
-  if (event.buttons === 0) return;
+  if (event.buttons === 0 || !pressedOnGraph) return;
   draggedPixels += Math.abs(event.movementX) + Math.abs(event.movementY);
   panBy(event.movementX, event.movementY);
 };
@@ -99,6 +101,7 @@ document.onkeydown = event => {
     $("search").focus();
   }
   if (event.key === "Escape") {
+    event.preventDefault();  // or Chromium empties the search field, and sends no event for that
     if (!event.target.closest("nav")) select([]);
     graph.focus();
   }

@@ -32,7 +32,7 @@ function textsOf(box) {
     ...program.doubts.filter(doubt => doubt.calls.includes(call.position)).map(doubt => doubt.text),
     ...program.boxes[box].lines,
     program.boxes[box].kind,
-    call.cpp,
+    ...call.cppLines,
   ];
   return call.texts;
 }

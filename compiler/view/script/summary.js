@@ -55,16 +55,16 @@ function summariseMemory(parent) {
     add(sentence, "button", {class: "link"}, call.label || call.name).onclick = () => goTo([call.box]);
 
     const buffers = new Map();
-    for (const {name, first, last, bytes} of pieces) {
+    for (const {name, first, last, writer, bytes} of pieces) {
       if (first > peak.call || last < peak.call) continue;
-      const known = buffers.get(name) ?? {first, bytes: 0};
-      buffers.set(name, {name, first: Math.min(first, known.first), bytes: known.bytes + bytes});
+      const known = buffers.get(name) ?? {writer, bytes: 0};
+      buffers.set(name, {name, writer: Math.min(writer, known.writer), bytes: known.bytes + bytes});
     }
     const size = numberColumn("Size", buffer => buffer.bytes, buffer => sizeText(buffer.bytes));
     addTable(parent, {
       columns: [textColumn("Live then", buffer => buffer.name), size],
       rows: [...buffers.values()],
-      boxOf: buffer => calls[buffer.first].box,
+      boxOf: buffer => calls[buffer.writer].box,
       sortedBy: size,
       most: FEW_ROWS,
     });

@@ -22,6 +22,18 @@ SIZED = """g (float[N,8] x) => (y) {
     ["/pick/find"] i = NonZero(x)  ["/pick/count"] n = Shape(i)  ["/pick/cast"] f = Cast<to = 1>(n)
     ["/pick/float"] g = Cast<to = 1>(i)  ["/tail/sum"] s = ReduceSum(f)  ["/tail/add"] y = Add(g, s)
 }"""
+LOOP = """g (float[64] x, int64 n, bool go) => (y) {
+    ["loop"] last, all = Loop(n, go, x) <body = b (int64 i, bool c, float[64] v) => (bool d, float[64] w, float[64] t) {
+        d = Identity(c)  w = Sin(v)  t = Tanh(w)
+    }>
+    y = ReduceMax(all)
+}"""
+
+
+def oddly_named_model():
+    model = parse_model("g (float[2] x) => (y) { a = Exp(x)  y = Sin(a) }")
+    model.graph.node[0].name, model.graph.node[1].name = "two  spaces", "new\nline\N{RIGHT-TO-LEFT OVERRIDE}end"
+    return model
 
 
 def dynamo_model():
@@ -51,6 +63,8 @@ def files(tmp_path_factory):
         "segnet": onnx2cann.compile(segnet(16, 4)),
         "sized": onnx2cann.compile(parse_model(SIZED), dynamic_batch_size=[1, 4096]),
         "dynamo": onnx2cann.load(folder / "dynamo.cann"),
+        "loop": onnx2cann.compile(parse_model(LOOP)),
+        "names": onnx2cann.compile(oddly_named_model()),
         "old": onnx2cann.load(FORMAT_1),
     }
     for name, program in programs.items():
@@ -137,6 +151,18 @@ def test_the_peak_of_memory_is_marked_with_what_is_live_then(show, files):
     sizes = [float(text.removesuffix(" kB")) for text in column(page, "#live", 2)]
     assert sum(sizes) == pytest.approx(peak / 1e3, abs=0.05 * len(sizes))
     assert files.unet["calls"][position]["args"]["out"]["name"] in column(page, "#live", 1)
+
+
+def test_a_buffer_that_a_loop_fills_leads_to_the_call_that_writes_it(show):
+    for selector in ("#live tbody tr:has-text('all')", "#arena rect:has-text('all:')"):
+        page = show("loop")
+        page.click(selector)
+        assert page.inner_text("#details h2") == "aclnnTanh"
+
+
+def test_the_estimate_says_how_it_counts_a_loop(show):
+    assert "counted once" in show("loop").inner_text("#costliest")
+    assert "counted once" not in show("sized").inner_text("#costliest")
 
 
 def test_doubtful_calls_are_listed_and_lead_to_the_graph(show, files):
@@ -303,6 +329,28 @@ def test_names_stay_text_and_inside_their_boxes(show):
     assert lies_within(box.locator("text").nth(1).bounding_box(), box.locator("rect").bounding_box())
 
 
+@pytest.mark.parametrize("shown", ["two  spaces", r"new\nline\u202eend"])
+def test_a_name_with_spaces_or_control_characters_reads_the_same_everywhere(show, shown):
+    page = show("names")
+    assert shown in page.inner_text("#nodes") and shown in page.inner_text("#costliest")
+    assert found(page, shown)[0] == shown
+    page.keyboard.press("Enter")
+    assert f"From {shown}" in page.inner_text("#details")
+    assert page.locator("#scene .lit text").nth(1).evaluate("text => text.getNumberOfChars()") == len(shown)
+
+
+def test_only_a_drag_that_starts_on_the_graph_pans_it(show):
+    page = show("unet")
+    area = page.locator("#graph").bounding_box()
+    before = page.get_attribute("#scene", "transform")
+    for start, pans in (("#costliest p", False), ("#graph", True)):
+        page.hover(start)
+        page.mouse.down()
+        page.mouse.move(area["x"] + 20, area["y"] + 100, steps=5)
+        page.mouse.up()
+        assert (page.get_attribute("#scene", "transform") != before) == pans
+
+
 def test_a_dynamo_export_has_blocks_and_names_from_its_modules(show):
     page = show("dynamo")
     assert found(page, "enc.1")[0] == "enc.1: node_b" and "enc.1" in page.text_content("#scene g:has-text('Sin')")
@@ -336,6 +384,14 @@ def test_the_keys_search_select_fold_and_zoom(show):
     before = page.get_attribute("#scene", "transform")
     page.keyboard.press("+")
     assert page.get_attribute("#scene", "transform") != before
+
+
+def test_escape_leaves_the_search_with_a_query_that_matches_the_list(show):
+    page = show("unet")
+    matches = found(page, "up2/ConvT")
+    page.keyboard.press("Escape")
+    assert page.evaluate("document.activeElement.id") == "graph"
+    assert page.locator("#nodes button").count() == len(matches) and page.input_value("#search") == "up2/ConvT"
 
 
 def test_the_list_steps_on_from_the_selection_and_zooms_in_on_it(show):
