@@ -81,7 +81,7 @@ def _product(job: Job, op: MatrixProduct, left: Tensor, right: Tensor, column_bi
         "epilogue": job.epilogue(),
     }
     row_stride, column_stride = map(static, right.strides[-2:])
-    is_plain = right.dtype == F32 and rounding == C.EXACT and column_stride == 1 and columns % job.kernels.lanes == 0
+    is_plain = right.dtype == F32 and rounding == C.EXACT and column_stride == 1
     if is_plain and rows <= _FEW_ROWS and depth * row_stride < 2**31:
         fields["row_offsets"] = job.pointer(np.arange(depth, dtype=np.int32) * row_stride)
     _add(job, factors | fields, outer, rows, depth, columns)

@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from onnx2cann.compiler.run.native import geometry
+from onnx2cann.compiler.run.native import depthwise, geometry
 from onnx2cann.compiler.run.native.geometry import Axis, Box, Cut, Phase, Workload
 from onnx2cann.compiler.run.native.job import Fields, Job
 from onnx2cann.compiler.run.native.launches import Launch
@@ -62,7 +62,15 @@ def convolution(job: Job, op: Convolution, sums_in_blocks: bool = False) -> bool
         return pointwise_convolution(job, op, weights, bias)
 
     epilogue = job.epilogue(computed_in=op.operand_dtype(job.chip))
-    x, rounding = job.dense_operand(op.x), job.operand_rounding(op)
+    rounding = job.operand_rounding(op)
+    if channels == filters == 1 and depthwise.suits(axes) and _has_finite_weight(job, op) and not sums_in_blocks:
+        [weights] = _direct_weights(job, op, axes)
+        depthwise.add(
+            job, op.x, axes, {"weights": weights, "bias": bias, "operand_rounding": rounding, "epilogue": epilogue}
+        )
+        return True
+
+    x = job.dense_operand(op.x)
     window = _Window(x, axes, images, groups, epilogue, channels, filters, bias=bias, operand_rounding=rounding)
     window = replace(window, sums_in_blocks=sums_in_blocks)
     if _suits_winograd(op, window) and not sums_in_blocks:
@@ -98,6 +106,11 @@ def _three_axes(axes: list[Axis]) -> list[Axis]:
 
 def _as_bias(job: Job, op: Convolution, bias: Array) -> Array:
     return widened(bias) if op.operand_dtype(job.chip) == op.x.dtype else rounded_to_fp16(bias, job.chip)
+
+
+def _has_finite_weight(job: Job, op: Convolution) -> bool:
+    """Only then is dropping a term the same as multiplying the padding."""
+    return op.weight.value is not None and bool(np.isfinite(op.as_operand(job.chip, op.weight.value)).all())
 
 
 def _suits_winograd(op: Convolution, window: _Window) -> bool:
@@ -299,7 +312,8 @@ def _scratch_floats(window: _Window, box: Box, channel_stride: int, lanes: int, 
     pitch = (ceil_div(box.rows * (box.columns + columns.reach), lanes) + 1) * lanes
     spare = geometry.spare_size(window.axes, box)
     if not winograd:
-        return window.channels * channel_stride + (window.block + 2) * pitch + spare
+        results = window.block * (2 if columns.output_step == 2 else 1)
+        return window.channels * channel_stride + (results + 2) * pitch + spare
     inputs_and_sums = geometry.WINOGRAD_PRODUCTS * (window.channels + window.block + 1) * pitch
     weights = (geometry.WINOGRAD_INPUTS + 1) * C.WINOGRAD_CHUNK * window.block
     results = geometry.WINOGRAD_OUTPUTS**2 * pitch

@@ -119,6 +119,22 @@ def test_convolution(data, kernels, dtype, chip, rank, transposed, mode):
     assert_agrees(op, kernels, chip, ONE_STEP[op.operand_dtype(chip)])
 
 
+@settings(max_examples=4 * settings.default.max_examples)
+@given(st.data(), SETS, DTYPES, SOME_CHIPS, st.integers(1, 40), st.integers(1, 70), st.integers(1, 70))
+def test_depthwise_convolution(data, kernels, dtype, chip, channels, height, width):
+    kernel, stride, dilation = (data.draw(st.tuples(*[st.integers(1, most)] * 2)) for most in (7, 2, 3))
+    reaches = [(length - 1) * apart for length, apart in zip(kernel, dilation)]
+    top, left = (data.draw(st.integers(0, reach)) for reach in reaches)
+    pads = top, data.draw(st.integers(0, reaches[0])), left, reaches[1] - left
+    x = random_array((2, channels, height, width), dtype)
+    x[0, 0, height // 2, -1], x[1, -1, 0, 0] = np.inf, np.nan  # neither may reach the next row or plane
+    weight, bias = tensor((channels, 1, *kernel), dtype, 1), tensor(channels, dtype, 2)
+    op = convolution(Tensor.constant(x), weight, bias, stride, pads, dilation, groups=channels)
+    assume(min(op.infer().shape) > 0 and (op.operand_dtype(chip) != F16 or not chip.saturates))
+    assert_agrees(op, kernels, chip, ONE_STEP[op.operand_dtype(chip)])
+    np.testing.assert_array_equal(*(both(op, kernels, chip, threads)[0][0].astype(F32) for threads in (1, 2)))
+
+
 @given(
     SETS, DTYPES, st.integers(16, 70), st.integers(16, 27), st.integers(1, 2), st.integers(9, 40), st.integers(17, 70)
 )

@@ -20,6 +20,7 @@
 #define TO_FLOAT16_BITS(x) _mm256_cvtps_ph((__m256)(x), _MM_FROUND_TO_NEAREST_INT)
 #define LARGER_OR_SECOND(a, b) _mm256_max_ps(a, b)
 #define SMALLER_OR_SECOND(a, b) _mm256_min_ps(a, b)
+#define STORE_FIRST(to, x, count) _mm256_maskstore_ps(to, (__m256i)first_lanes(count), x)
 #include "kernels.h"
 
 #ifdef __clang__

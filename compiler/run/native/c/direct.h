@@ -73,16 +73,35 @@ static void write_phase(const Window* job, const Box* box, const Phase* phase, i
     }
 }
 
+/* With a stride of 2, the even and the odd columns are zipped into whole rows, which are far quicker to write. */
+static void write_two_phases(const Window* job, const Box* box, const Phase* phase, int64_t plane, const float* even,
+                             const float* odd, float* spare) {
+    const Axis *rows = &job->axes[1], *columns = &job->axes[2];
+    const int64_t left = 2 * box->first[2], count = MIN(2 * box->count[2], columns->output_length - left);
+    for (int64_t h = 0; h < box->count[1]; ++h, even += box->row, odd += box->row) {
+        const int64_t row = (box->first[1] + h) * rows->output_step + phase->origin[1];
+        if (row >= rows->output_length) break;
+        for (int64_t i = 0; i < box->count[2]; i += LANES) {
+            store(spare + 2 * i, SHUFFLE(load(even + i), load(odd + i), ZIP_LOW));
+            store(spare + 2 * i + LANES, SHUFFLE(load(even + i), load(odd + i), ZIP_HIGH));
+        }
+        emit_row(&job->y, (plane * rows->output_length + row) * columns->output_length + left, spare, count,
+                 &job->epilogue);
+    }
+}
+
 static void slide_directly(const Window* job, const Box* box, float* scratch) {
     const Axis* slices = &job->axes[0];
     const int64_t count = (box->count[1] - 1) * box->row + box->count[2];
     const int64_t pitch = whole_vectors(box->count[1] * box->row) + LANES;
     const int64_t group_start = box->group * job->filters;
     const int is_dense = job->axes[1].output_step == 1 && job->axes[2].output_step == 1;
+    const int zips = job->axes[2].output_step == 2 && job->axes[2].output_length > 1;
     float* const staged = scratch;
-    float* const results = staged + job->channels * job->channel_stride + 2 * LANES;
-    float* const spare = results + job->block * pitch;
-    for (int64_t c = 0; c < job->channels; ++c) stage_channel(job, box, c, staged + c * job->channel_stride, results);
+    float* const even = staged + job->channels * job->channel_stride + 2 * LANES;
+    float* const odd = even + zips * job->block * pitch;
+    float* const spare = odd + job->block * pitch;
+    for (int64_t c = 0; c < job->channels; ++c) stage_channel(job, box, c, staged + c * job->channel_stride, even);
 
     for (int64_t filter = box->first_filter, rows; filter < box->end_filter; filter += rows) {
         rows = rows_at_once(box->end_filter - filter);
@@ -91,6 +110,7 @@ static void slide_directly(const Window* job, const Box* box, float* scratch) {
             for (const Phase* phase = job->phases; phase < job->phases + job->phase_count; ++phase) {
                 const int64_t slice = (box->first[0] + d) * slices->output_step + phase->origin[0];
                 if (slice >= slices->output_length) continue;
+                float* const results = phase->origin[2] % 2 ? odd : even;
                 if (job->method == MAXIMUM) {
                     take_maxima(phase, inputs, count, results);
                 } else if (job->method == MAXIMUM_AND_INDEX) {
@@ -106,6 +126,7 @@ static void slide_directly(const Window* job, const Box* box, float* scratch) {
                         .bias = job->bias ? job->bias + group_start + filter : NULL,
                         .sums = results,
                         .sum_stride = pitch,
+                        .bounds = NO_BOUNDS,
                     };
                     (job->sums_in_blocks ? multiply_in_blocks : multiply)(&product, rows, count);
                 }
@@ -113,8 +134,10 @@ static void slide_directly(const Window* job, const Box* box, float* scratch) {
                     const int64_t plane = (box->image * job->filters + filter + m) * slices->output_length + slice;
                     if (is_dense) {
                         write_dense(job, box, plane, results + m * pitch, spare);
-                    } else {
+                    } else if (!zips) {
                         write_phase(job, box, phase, plane, results + m * pitch);
+                    } else if (results == odd) {
+                        write_two_phases(job, box, phase, plane, even + m * pitch, odd + m * pitch, spare);
                     }
                 }
             }

@@ -74,6 +74,21 @@ INLINE int rounds_nothing(const Operand* y, const Epilogue* epilogue) {
     return y->type == FLOAT32 && epilogue->rounding == EXACT && epilogue->final_rounding == EXACT;
 }
 
+/* What a kernel can do to a result that is still in a register: keep it within bounds. */
+typedef struct {
+    float low, high;
+} Bounds;
+#define NO_BOUNDS ((Bounds){-INFINITY, INFINITY})
+
+/* Whether bounds are all of the epilogue, so that a kernel can store its results straight into `y`. */
+INLINE int only_bounds(const Operand* y, const Epilogue* epilogue) {
+    return rounds_nothing(y, epilogue) && (epilogue->activation == NONE || epilogue->activation == CLAMP);
+}
+
+INLINE Bounds bounds_of(const Epilogue* epilogue) {
+    return epilogue->activation == CLAMP ? (Bounds){(float)epilogue->low, (float)epilogue->high} : NO_BOUNDS;
+}
+
 /* Finishes a row of scratch memory and writes it. That may change the row, up to the end of its last vector. */
 INLINE void emit_row(const Operand* y, int64_t index, float* row, int64_t count, const Epilogue* epilogue) {
     if (count < LANES || !rounds_nothing(y, epilogue)) {

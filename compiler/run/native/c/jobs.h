@@ -10,6 +10,7 @@ enum Arithmetic { MOVE, COPY, ADD, SUBTRACT, MULTIPLY, DIVIDE, PRELU };
 enum RowMethod { ROW_SOFTMAX, ROW_LAYER_NORM, ROW_MEAN };
 enum Kernel {
     WINDOW_KERNEL,
+    DEPTHWISE_KERNEL,
     MATMUL_KERNEL,
     MAP_KERNEL,
     SOFTMAX_KERNEL,
@@ -92,6 +93,36 @@ typedef struct {
     int64_t has_outlying_weight;
     int64_t is_void; /* set by WINOGRAD beside an infinity, a NaN or an outlier */
 } Window;
+
+/* A 2D convolution of each plane by itself. The input is staged as one run for each remainder of the steps, in rows
+   as wide as the output's, so that a tap is one offset for the whole plane. One task is a band of some planes. */
+typedef struct {
+    Operand x;
+    Operand y;
+    int64_t planes;
+    int64_t channels;
+    int64_t input_height;
+    int64_t input_width;
+    int64_t height;
+    int64_t width;
+    int64_t row_step; /* each 1 or 2 */
+    int64_t column_step;
+    int64_t kernel_rows;
+    int64_t kernel_columns;
+    int64_t band;      /* the output rows of one task */
+    int64_t bundle;    /* and its planes */
+    int64_t first_row; /* of a run, counted from the band's first */
+    int64_t reach;     /* the rows that a run has more than its band */
+    int64_t margin;    /* floats before each run, and after it */
+    int64_t run_stride;
+    const int32_t* offsets; /* of each tap in the runs of a plane */
+    const int32_t* masks;   /* [kernel column][mask_stride]: all ones at the outputs for which it lies in the input */
+    int64_t mask_stride;
+    const float* weights; /* [channel][tap] */
+    const float* bias;
+    int64_t operand_rounding;
+    Epilogue epilogue;
+} Depthwise;
 
 /* A batch of matrices, over two axes. */
 typedef struct {

@@ -9,6 +9,7 @@
 #include "products.h"
 #include "staging.h"
 
+#include "depthwise.h"
 #include "direct.h"
 #include "map.h"
 #include "matmul.h"
@@ -35,6 +36,7 @@ const KernelSet KERNELS = {
     .tile_rows = TILE_ROWS,
     .tile_columns = TILE,
     .tasks[WINDOW_KERNEL] = window_task,
+    .tasks[DEPTHWISE_KERNEL] = depthwise_task,
     .tasks[MATMUL_KERNEL] = matmul_task,
     .tasks[ROWS_KERNEL] = rows_task,
     .tasks[UNPOOL_KERNEL] = unpool_task,

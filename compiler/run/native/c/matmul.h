@@ -56,25 +56,37 @@ static void matmul_task(void* untyped, int64_t index, float* scratch) {
     float* const sums = panel + job->panel * job->depth;
     float* const left_rows = sums + TILE_ROWS * pitch;
     const int64_t right_start = matrix_start(&job->right, outer, inner) + first_column * job->right.column_stride;
-    Product product = {
-        .right = panel, .offsets = job->row_offsets, .depth = job->depth, .sums = sums, .sum_stride = pitch};
-    if (job->row_offsets) {
+    Product product = {.right = panel, .depth = job->depth};
+    if (job->row_offsets && count % LANES == 0) {
+        product.offsets = job->row_offsets;
         product.right = (const float*)address(&job->right.x, right_start);
     } else {
         pack_panel(job, right_start, count, panel, sums);
     }
 
+    const Operand* y = &job->y.x;
+    const int writes_directly = !job->column_bias && only_bounds(y, &job->epilogue);
+    const int has_whole_rows = count == job->y.row_stride && !job->column_bias; /* which are finished as one */
+    product.sum_stride = writes_directly || has_whole_rows ? job->y.row_stride : pitch;
+    product.bounds = writes_directly ? bounds_of(&job->epilogue) : NO_BOUNDS;
     for (int64_t row = blocks * part / job->row_parts * TILE_ROWS, rows; row < end_row; row += rows) {
         const int64_t y_start = matrix_start(&job->y, outer, inner) + row * job->y.row_stride + first_column;
         rows = rows_at_once(end_row - row);
         find_rows(job, matrix_start(&job->left, outer, inner) + row * job->left.row_stride, rows, &product, left_rows);
         product.bias = job->row_bias ? job->row_bias + inner * job->rows + row : NULL;
-        for (int64_t m = 0; m < rows; ++m) prefetch(&job->y.x, y_start + m * job->y.row_stride, count);
+        product.sums = writes_directly ? (float*)address(y, y_start) : sums;
+        if (!writes_directly)
+            for (int64_t m = 0; m < rows; ++m) prefetch_to_write(y, y_start + m * job->y.row_stride, count);
         multiply(&product, rows, count);
+        if (writes_directly) continue;
+        if (has_whole_rows) {
+            emit_row(y, y_start, sums, rows * count, &job->epilogue);
+            continue;
+        }
         for (int64_t m = 0; m < rows; ++m) {
             float* const own = sums + m * pitch;
             if (job->column_bias) TRANSFORM(own, count, x + load(job->column_bias + first_column + i));
-            emit_row(&job->y.x, y_start + m * job->y.row_stride, own, count, &job->epilogue);
+            emit_row(y, y_start + m * job->y.row_stride, own, count, &job->epilogue);
         }
     }
 }

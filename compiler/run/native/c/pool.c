@@ -95,12 +95,20 @@ static void work(int64_t thread, float* scratch) {
     }
 }
 
-#define SPINS 2000 /* about a millisecond of yielding: the next call of a run comes sooner than that */
+/* A short wait is spent on the processor, since even a yield that returns at once delays a short call. */
+static void wait_a_moment(int spin) {
+    if (spin >= 500) return (void)sched_yield();
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+}
+
+#define SPINS 2500 /* about a millisecond of yielding: the next call of a run comes sooner than that */
 
 static void* worker(void* number) {
     long seen = 0;
     for (;;) {
-        for (int spin = 0; spin < SPINS && atomic_load(&pool.generation) == seen; ++spin) sched_yield();
+        for (int spin = 0; spin < SPINS && atomic_load(&pool.generation) == seen; ++spin) wait_a_moment(spin);
         if (atomic_load(&pool.generation) == seen) {
             pthread_mutex_lock(&pool.sleep);
             atomic_fetch_add(&pool.sleepers, 1);
@@ -152,7 +160,7 @@ static int64_t run_tasks(Task task, void* job, int64_t count, int64_t scratch_fl
     }
     work(0, scratch);
     atomic_fetch_add(&pool.generation, 1);
-    while (atomic_load(&pool.helping)) sched_yield();
+    for (int spin = 0; atomic_load(&pool.helping); spin += spin < SPINS) wait_a_moment(spin);
     pthread_mutex_unlock(&pool.owner);
     return 0;
 }

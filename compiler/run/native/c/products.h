@@ -16,14 +16,18 @@ typedef struct {
     float* sums;
     int64_t sum_stride;
     int adds_to_sums;
+    Bounds bounds;
 } Product;
 
-INLINE void multiply_tile(const Product* p, int64_t column, const int rows, const int vectors, const int indexed) {
+INLINE void multiply_tile(const Product* p, int64_t column, int64_t columns, const int rows, const int vectors,
+                          const int indexed) {
     Floats sums[TILE_ROWS][MOST_VECTORS];
     UNROLLED for (int m = 0; m < rows; ++m) { UNROLLED for (int v = 0; v < vectors; ++v) sums[m][v] = splat(0); }
     const float* const right = p->right + (indexed ? column : column * p->depth);
+    const float* const next_rows = p->left + rows * p->left_stride; /* weights come from far away in memory */
     _Pragma("GCC unroll 2") for (int64_t k = 0; k < p->depth; ++k) {
         const float* const row = right + (indexed ? p->offsets[k] : k * TILE);
+        __builtin_prefetch(next_rows + k * rows);
         Floats x[MOST_VECTORS];
         UNROLLED for (int v = 0; v < vectors; ++v) x[v] = load(row + v * LANES);
         UNROLLED for (int m = 0; m < rows; ++m) {
@@ -35,7 +39,9 @@ INLINE void multiply_tile(const Product* p, int64_t column, const int rows, cons
         const float bias = p->bias ? p->bias[m] : -0.f; /* which changes nothing, not even the sign of a zero */
         UNROLLED for (int v = 0; v < vectors; ++v) {
             float* const sum = p->sums + m * p->sum_stride + column + v * LANES;
-            store(sum, sums[m][v] + (p->adds_to_sums ? load(sum) : splat(bias)));
+            const Floats result =
+                clamp(sums[m][v] + (p->adds_to_sums ? load(sum) : splat(bias)), p->bounds.low, p->bounds.high);
+            store_up_to(sum, result, v == vectors - 1 ? columns - column - v * LANES : LANES);
         }
     }
 }
@@ -46,15 +52,15 @@ INLINE void multiply_columns(const Product* product, int64_t columns, const int 
     int64_t column = 0;
     /* Few rows need more vectors to keep the multipliers busy. */
     if (indexed && rows == 1) {
-        for (; left >= 8; left -= 8, column += 8 * LANES) multiply_tile(&p, column, rows, 8, indexed);
+        for (; left >= 8; left -= 8, column += 8 * LANES) multiply_tile(&p, column, columns, rows, 8, indexed);
     }
     if (indexed && rows <= 2) {
-        for (; left >= 4; left -= 4, column += 4 * LANES) multiply_tile(&p, column, rows, 4, indexed);
+        for (; left >= 4; left -= 4, column += 4 * LANES) multiply_tile(&p, column, columns, rows, 4, indexed);
     }
     for (; left >= TILE_VECTORS; left -= TILE_VECTORS, column += TILE)
-        multiply_tile(&p, column, rows, TILE_VECTORS, indexed);
-    if (TILE_VECTORS > 2 && left == 2) multiply_tile(&p, column, rows, 2, indexed);
-    if (left == 1) multiply_tile(&p, column, rows, 1, indexed);
+        multiply_tile(&p, column, columns, rows, TILE_VECTORS, indexed);
+    if (TILE_VECTORS > 2 && left == 2) multiply_tile(&p, column, columns, rows, 2, indexed);
+    if (left == 1) multiply_tile(&p, column, columns, rows, 1, indexed);
 }
 
 /* Returns how many of the rows that are left to multiply at once. Only these counts have a loop of their own. */

@@ -16,6 +16,12 @@ INLINE void prefetch(const Operand* x, int64_t index, int64_t count) {
     for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(first + at);
 }
 
+INLINE void prefetch_to_write(const Operand* y, int64_t index, int64_t count) {
+    const char* const first = address(y, index);
+    const int64_t bytes = count * width(y->type);
+    for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(first + at, 1);
+}
+
 INLINE Floats read_vector(const char* from, int64_t type) {
     if (type == FLOAT32) return load((const float*)from);
     if (type == INT32) return __builtin_convertvector((Ints)load((const float*)from), Floats);
@@ -53,6 +59,7 @@ INLINE void read_typed_row(float* to, const char* from, int64_t count, int64_t t
 }
 
 INLINE void write_typed_row(char* to, const float* from, int64_t count, int64_t type) {
+    if (count < LANES && type == FLOAT32) return store_up_to((float*)to, load(from), count);
     if (count < LANES) {
         char few[sizeof(Floats)];
         write_vector(few, load(from), type);

@@ -61,6 +61,17 @@ INLINE Floats load(const float* from) {
 
 INLINE void store(float* to, Floats x) { memcpy(to, &x, sizeof x); }
 
+INLINE Ints first_lanes(int64_t count) { return (Ints){EACH_LANE(LANE)} < (int32_t)count; }
+
+#ifndef STORE_FIRST
+#define STORE_FIRST(to, x, count) memcpy(to, &x, (size_t)(count) * sizeof(float))
+#endif
+/* Stores no more than `count` lanes. */
+INLINE void store_up_to(float* to, Floats x, int64_t count) {
+    if (count >= LANES) return store(to, x);
+    STORE_FIRST(to, x, count);
+}
+
 INLINE Floats permute(Floats x, Ints lanes) {
 #ifdef __clang__
     Floats y;

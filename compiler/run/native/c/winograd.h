@@ -137,8 +137,8 @@ static float gather_sums(const float* sums, int64_t stride, int64_t tiles, float
                 store(rows + 4 * (i * pitch + t) + (2 * k + 1) * LANES, SHUFFLE(even[k], odd[k], ZIP_HIGH) + bias);
             }
         }
-        const Ints is_tile = (Ints){EACH_LANE(LANE)} < (int32_t)(tiles - t); /* the other lanes are stale */
-        zero += choose(is_tile, any, zero) * 0;                              /* an infinity or a NaN times 0 is NaN */
+        const Ints is_tile = first_lanes(tiles - t); /* the other lanes are stale */
+        zero += choose(is_tile, any, zero) * 0;      /* an infinity or a NaN times 0 is NaN */
     }
     return total(zero);
 }
