@@ -58,7 +58,7 @@ class Sample:
         shown = self.picture[
             tuple(slice(start, start + length) for start, length in zip(starts, self.placement.resized))
         ]
-        return not np.ptp(shown, axis=(0, 1)).any()
+        return bool((shown[0] == shown[0, 0]).all() and (shown == shown[0]).all())  # the first row mostly tells
 
     def window(self, corner: Corner | None = None) -> "Sample":
         """Returns what is fed at once: one window, by default the central one, or else the whole sample."""

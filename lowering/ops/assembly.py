@@ -162,10 +162,14 @@ class ConstantPadNd(Op):
     def infer(self) -> TensorType:
         return _padded(self.x, self.pad)
 
+    @property
+    def starts(self) -> list[int]:
+        """Where the input begins along each axis of the result."""
+        return [before for before, _ in _margins(static_sizes(self.pad), self.x.rank)]
+
     def simulate(self, x: Array) -> Array:
         out = np.full(self.out.static_shape, self.value, x.dtype)
-        margins = _margins(static_sizes(self.pad), x.ndim)
-        inside = [slice(before, before + length) for length, (before, _) in zip(x.shape, margins)]
+        inside = [slice(start, start + length) for start, length in zip(self.starts, x.shape)]
         out[tuple(inside)] = x
         return out
 

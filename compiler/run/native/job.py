@@ -110,6 +110,12 @@ class Job:
         self._kept_alive.append(array)
         return ffi.cast("void*", array.ctypes.data)
 
+    def constant(self, array: Array) -> Tensor:
+        """Returns a weight of the job's own."""
+        weight = Tensor.constant(array)
+        self._memory.bind(weight.buffer, array.reshape(-1))
+        return weight
+
     def operand(self, x: Tensor) -> Fields:
         slot = ffi.cast("char**", self._memory.slot(x.buffer))
         return {"slot": slot, "offset": static(x.offset), "type": TYPES[x.dtype]}
@@ -172,7 +178,7 @@ class Job:
     def launch(self, kernel: int, description: CData, *, tasks: int, scratch: int, work: int) -> Launch:
         """`scratch` counts floats, and `work` the elements that the tasks touch."""
         threads = self.threads if work >= _WORTH_THREADS else 1
-        return Launch(self.kernels, kernel, description, tasks, scratch + _SCRATCH_MARGIN, threads)
+        return Launch(self.kernels, kernel, description, tasks, scratch + _SCRATCH_MARGIN, threads, self._kept_alive)
 
     def add_launch(self, kernel: int, description: CData, *, tasks: int, scratch: int, work: int) -> None:
         self.steps.append(self.launch(kernel, description, tasks=tasks, scratch=scratch, work=work))

@@ -18,6 +18,7 @@ class Launch(NamedTuple):
     tasks: int
     scratch: int  # in floats
     threads: int
+    kept_alive: list[CData]  # what the description points at
     otherwise: PreparedKernel | None = None  # does the work if the job sets its `is_void`
 
 

@@ -84,9 +84,7 @@ def chosen_kernels() -> KernelSet | None:
 
 def thread_count() -> int:
     """Returns the number of cores that the process may use, or OMP_NUM_THREADS if that is fewer."""
-    cores = os.cpu_count() or 1
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
     if limit.isdecimal() and int(limit) > 0:
         return min(int(limit), cores)

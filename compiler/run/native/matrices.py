@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from onnx2cann.compiler.run.native.job import Fields, Job
-from onnx2cann.compiler.run.native.library import C, CData, ffi
+from onnx2cann.compiler.run.native.library import C, CData
 from onnx2cann.lowering.ir.dtypes import F32
 from onnx2cann.lowering.ir.sizes import ceil_div, static
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -20,14 +20,14 @@ _PACKING_COST = 12  # of a panel, in rows that are multiplied with it
 
 
 def matmul(job: Job, op: Matmul) -> bool:
-    return _product(job, op, op.x, op.mat2, ffi.NULL)
+    return _product(job, op, op.x, op.mat2, column_bias={})
 
 
 def addmm(job: Job, op: Addmm) -> bool:
     columns = op.out.static_shape[-1]
     if (op.alpha, op.beta) != (1, 1) or op.addend.static_shape not in ((columns,), (1, columns)):
         return False
-    return _product(job, op, op.mat1, op.mat2, job.floats(op.addend))
+    return _product(job, op, op.mat1, op.mat2, column_bias=job.dense_operand(op.addend))
 
 
 def pointwise_convolution(job: Job, op: Convolution, weights: CData, bias: CData) -> bool:
@@ -51,7 +51,7 @@ def pointwise_convolution(job: Job, op: Convolution, weights: CData, bias: CData
     return True
 
 
-def _product(job: Job, op: MatrixProduct, left: Tensor, right: Tensor, column_bias: CData) -> bool:
+def _product(job: Job, op: MatrixProduct, left: Tensor, right: Tensor, column_bias: Fields) -> bool:
     y = job.result
     if left.rank < 2 or right.rank < 2:
         return False
@@ -97,7 +97,7 @@ def _add(job: Job, fields: Fields, batch: tuple[int, int], rows: int, depth: int
     panel, row_parts = _cheapest_cut(job, prod(batch), rows, depth, columns)
     sizes = {"batch": batch, "rows": rows, "depth": depth, "columns": columns, "panel": panel, "row_parts": row_parts}
     tasks = prod(batch) * ceil_div(columns, panel) * row_parts
-    scratch = panel * depth + job.kernels.tile_rows * (panel + depth + 2 * job.kernels.lanes)
+    scratch = panel * depth + (job.kernels.tile_rows + 1) * (panel + depth + 2 * job.kernels.lanes)
     work = prod(batch) * max(rows, job.kernels.tile_rows) * max(columns, job.kernels.lanes) * (1 + depth // 16)
     job.add_launch(C.MATMUL_KERNEL, job.new("Matmul*", fields | sizes), tasks=tasks, scratch=scratch, work=work)
 

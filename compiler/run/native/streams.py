@@ -7,20 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from onnx2cann.compiler.run.native.job import Fields, Job
-from onnx2cann.compiler.run.native.library import C, CData, ffi
+from onnx2cann.compiler.run.native.library import C, CData
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.ir.dtypes import F32, I32
 from onnx2cann.lowering.ir.sizes import ceil_div, static
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops.activations import Prelu
 from onnx2cann.lowering.ops.arithmetic import Add, Adds, Div, Mul, Muls, Sub
-from onnx2cann.lowering.ops.assembly import Cat
-from onnx2cann.lowering.ops.average_pooling import GlobalAveragePool
+from onnx2cann.lowering.ops.assembly import Cat, ConstantPadNd
+from onnx2cann.lowering.ops.average_pooling import AveragingPool, GlobalAveragePool
 from onnx2cann.lowering.ops.copies import Copy
 from onnx2cann.lowering.ops.normalization import GroupNorm, LayerNorm, Softmax
+from onnx2cann.lowering.ops.reductions import Mean
 from onnx2cann.lowering.ops.unpooling import Unpool
-from onnx2cann.lowering.ops.upsample import Upsample
-from onnx2cann.lowering.reference.taps import Taps
 
 _SHORTEST_ROW, _LONGEST_ROW = 8, 2**20
 _ARITHMETIC = {Add: C.ADD, Sub: C.SUBTRACT, Mul: C.MULTIPLY, Div: C.DIVIDE}
@@ -135,6 +134,18 @@ def cat(job: Job, op: Cat) -> bool:
     return all(piece.dtype == slot.dtype and _add_map(job, piece, piece, slot, C.MOVE) for piece, slot in slots)
 
 
+def pad(job: Job, op: ConstantPadNd) -> bool:
+    """Fills the margins along each axis in turn, and then copies the input into what is left."""
+    with np.errstate(over="ignore"):
+        value = job.constant(np.full((), op.value, op.x.dtype))
+    inside, margins = job.result, []
+    for axis, (before, length) in enumerate(zip(op.starts, op.x.static_shape)):
+        margins += [inside.slice(axis, 0, before), inside.slice(axis, before + length)]
+        inside = inside.slice(axis, before, before + length)
+    moves = [(value, margin) for margin in margins if margin.static_size] + [(op.x, inside)]
+    return all(_add_map(job, source, source, target, C.MOVE) for source, target in moves)
+
+
 def softmax(job: Job, op: Softmax) -> bool:
     """Along any axis but the last, the kernel's axes are those of a batch, the reduced one, and an inner one."""
     x, y = op.x, job.result
@@ -165,8 +176,15 @@ def layer_norm(job: Job, op: LayerNorm) -> bool:
     return len(op.outputs) == 1 and _add_rows(job, C.ROW_LAYER_NORM, op.input, op.weight.static_size, fields)
 
 
-def global_average_pool(job: Job, op: GlobalAveragePool) -> bool:
+def global_average_pool(job: Job, op: GlobalAveragePool | AveragingPool) -> bool:
     return _add_rows(job, C.ROW_MEAN, op.x, prod(op.x.static_shape[2:]), {})
+
+
+def mean(job: Job, op: Mean) -> bool:
+    first = op.x.rank - len(op.axes)
+    length = prod(op.x.static_shape[first:])
+    is_along_rows = op.axes == tuple(range(first, op.x.rank)) and length >= _SHORTEST_ROW
+    return is_along_rows and _add_rows(job, C.ROW_MEAN, op.x, length, {})
 
 
 def _add_rows(job: Job, method: int, x: Tensor, length: int, fields: Fields) -> bool:
@@ -192,48 +210,6 @@ def unpool(job: Job, op: Unpool) -> bool:
     launch = job.launch(C.UNPOOL_KERNEL, description, tasks=x.static_size // input_plane, scratch=0, work=y.static_size)
     job.steps.append(launch._replace(otherwise=job.in_numpy))
     return True
-
-
-def resample(job: Job, op: Upsample) -> bool:
-    if op.x.rank != 4:
-        return False
-    rows, columns = op.tables().values()
-    planes = prod(op.x.static_shape[:2])
-    bands_wanted = ceil_div(4 * job.threads, planes)  # in each plane, so that every thread has a few tasks
-    band = ceil_div(rows.out_length, bands_wanted)
-    fields = {
-        "x": job.dense_operand(op.x),
-        "y": job.operand(job.result),
-        "rows": _describe_taps(job, rows),
-        "columns": _describe_taps(job, columns),
-        "band": band,
-        "epilogue": job.epilogue(),
-    }
-    description = job.new("Resample*", fields)
-    tasks = planes * ceil_div(rows.out_length, band)
-    scratch = (rows.count + 1) * (description.columns.pitch + 2) + columns.in_length
-    job.add_launch(C.RESAMPLE_KERNEL, description, tasks=tasks, scratch=scratch, work=op.out.static_size)
-    return True
-
-
-def _describe_taps(job: Job, taps: Taps) -> Fields:
-    lanes = job.kernels.lanes
-    pitch = ceil_div(taps.out_length, lanes) * lanes
-    padding = (0, 0), (0, pitch - taps.out_length)
-    indices = np.ascontiguousarray(np.pad(taps.indices, padding, "edge"), np.int32)
-    weights = np.ascontiguousarray(np.pad(taps.weights, padding), F32)
-    by_vector = indices.reshape(taps.count, -1, lanes)
-    lowest, highest = by_vector.min(axis=(0, 2)), by_vector.max(axis=(0, 2))
-    reads_one_vector = (highest - lowest).max() < lanes  # as when enlarging
-    return {
-        "input_length": taps.in_length,
-        "output_length": taps.out_length,
-        "count": taps.count,
-        "pitch": pitch,
-        "indices": job.pointer(indices),
-        "weights": job.pointer(weights),
-        "windows": job.pointer(lowest) if reads_one_vector else ffi.NULL,
-    }
 
 
 def group_norm(job: Job, op: GroupNorm) -> bool:

@@ -1,4 +1,4 @@
-"""Builds the jobs of convolutions and maximum pools. Each returns whether the kernels can run it."""
+"""Builds the jobs of convolutions and pools. Each returns whether the kernels can run it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -14,12 +14,15 @@ from onnx2cann.compiler.run.native.job import Fields, Job
 from onnx2cann.compiler.run.native.launches import Launch
 from onnx2cann.compiler.run.native.library import C, CData, ffi
 from onnx2cann.compiler.run.native.matrices import pointwise_convolution
+from onnx2cann.compiler.run.native.streams import global_average_pool
 from onnx2cann.lowering.ir.dtypes import F32, I32, widened
 from onnx2cann.lowering.ir.sizes import ceil_div, static
 from onnx2cann.lowering.ir.tensor import Array
+from onnx2cann.lowering.ops.average_pooling import AvgPool2d, AvgPool3d
 from onnx2cann.lowering.ops.convolution import Convolution
 from onnx2cann.lowering.ops.cube import rounded_to_fp16
-from onnx2cann.lowering.ops.pooling import IndexingPool, MaxPool
+from onnx2cann.lowering.ops.pooling import IndexingPool, MaxPool, Pool
+from onnx2cann.lowering.reference.pooling import divisors
 
 _WINOGRAD_CHANNELS = 16  # with fewer, or fewer tiles, the transforms cost more than they save
 _WINOGRAD_TILES = 12
@@ -28,6 +31,7 @@ _FEW_WEIGHTS = 9
 _LARGEST_WINDOW = 2**17  # floats staged for one position; only absurd strides or dilations ask for more
 _NARROW = 12  # a map of at most this many positions for each that lies between its rows
 _WORTH_STAGING_MORE = 16  # filters
+_MOST_SUMMED = 256  # taps of an average pool; one longer sum would round too much
 _EXACT_IN_FLOAT32 = 2**24
 
 
@@ -47,6 +51,7 @@ class _Window:
     bias: CData = ffi.NULL
     operand_rounding: int = C.EXACT
     indices: Fields = field(default_factory=dict)
+    divisor: float = 1
     sums_in_blocks: bool = False
 
 
@@ -129,11 +134,26 @@ def _has_outlying_weight(weight: Array) -> bool:
     return bool((np.count_nonzero(is_near_peak, axis=1) < _FEW_WEIGHTS).any())
 
 
-def max_pool(job: Job, op: MaxPool | IndexingPool) -> bool:
-    images, channels, *plane = op.x.static_shape
+def _pool_window(job: Job, op: Pool) -> _Window:
+    images, channels, *_ = op.x.static_shape
     axes = [Axis.sliding(*map(static, (w.length, w.number, w.kernel, w.stride, w.dilation, w.before))) for w in op.axes]
-    window = _Window(job.dense_operand(op.x), _three_axes(axes), images, groups=channels, epilogue=job.epilogue())
-    method = C.MAXIMUM
+    return _Window(job.dense_operand(op.x), _three_axes(axes), images, groups=channels, epilogue=job.epilogue())
+
+
+def average_pool(job: Job, op: AvgPool2d | AvgPool3d) -> bool:
+    """Takes small windows that all have the same divisor, and a window that is the whole plane."""
+    counts = divisors(op.axes, op.count_include_pad)
+    if op.divisor_override or op.x.rank != len(op.axes) + 2 or counts.min() != counts.max():
+        return False
+    if all(w.kernel == w.length and w.before == 0 and w.number == 1 for w in op.axes):
+        return global_average_pool(job, op)
+    if op.taps > _MOST_SUMMED:
+        return False
+    return _add_cheapest(job, replace(_pool_window(job, op), divisor=float(counts.max())), C.MEAN)
+
+
+def max_pool(job: Job, op: MaxPool | IndexingPool) -> bool:
+    window, plane, method = _pool_window(job, op), op.x.static_shape[2:], C.MAXIMUM
     if isinstance(op, IndexingPool):
         is_inside = all(w.before == 0 and w.taps().max() < w.length for w in op.axes)
         if not is_inside or prod(plane) > _EXACT_IN_FLOAT32 or op.indices.dtype != I32 or not op.indices.is_contiguous:
@@ -141,6 +161,10 @@ def max_pool(job: Job, op: MaxPool | IndexingPool) -> bool:
         places = np.ravel_multi_index(np.meshgrid(*(w.taps()[0] for w in op.axes), indexing="ij"), plane)
         window = replace(window, weights=[job.pointer(places.astype(F32).ravel())], indices=job.operand(op.indices))
         method = C.MAXIMUM_AND_INDEX
+    return _add_cheapest(job, window, method)
+
+
+def _add_cheapest(job: Job, window: _Window, method: int) -> bool:
     if (launch := _cheapest(job, window, method)) is None:
         return False
     job.steps.append(launch)
@@ -285,6 +309,7 @@ def _prepare_launch(job: Job, window: _Window, method: int, cut: Cut) -> Launch:
         "bias": window.bias,
         "operand_rounding": window.operand_rounding,
         "epilogue": window.epilogue,
+        "divisor": window.divisor,
         "sums_in_blocks": window.sums_in_blocks,
     }
     scratch = _scratch_floats(window, cut.box, channel_stride, lanes, winograd)

@@ -5,13 +5,14 @@ from functools import partial
 from typing import Any, cast
 
 from onnx2cann.compiler.run.memory import Memory
-from onnx2cann.compiler.run.native import matrices, streams, windows
+from onnx2cann.compiler.run.native import matrices, sampling, streams, windows
 from onnx2cann.compiler.run.native.job import CAST_TYPES, FLOAT_TYPES, TYPES, Job, activation_of
 from onnx2cann.compiler.run.native.launches import PreparedKernel
 from onnx2cann.compiler.run.native.library import chosen_kernels
 from onnx2cann.compiler.run.simulate.ties import with_exact_sums
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.ir.sizes import always_empty
+from onnx2cann.lowering.ir.tensor import Storage
 from onnx2cann.lowering.ops import (
     activations,
     arithmetic,
@@ -19,9 +20,11 @@ from onnx2cann.lowering.ops import (
     average_pooling,
     convolution,
     copies,
+    grid_sample,
     matmul,
     normalization,
     pooling,
+    reductions,
     unpooling,
     upsample,
 )
@@ -39,10 +42,14 @@ _JOB_BUILDERS: dict[type[Op], JobBuilder] = {
     arithmetic.Muls: streams.with_scalar,
     arithmetic.Sub: streams.binary,
     assembly.Cat: streams.cat,
+    assembly.ConstantPadNd: streams.pad,
+    average_pooling.AvgPool2d: windows.average_pool,
+    average_pooling.AvgPool3d: windows.average_pool,
     average_pooling.GlobalAveragePool: streams.global_average_pool,
     convolution.Convolution: windows.convolution,
     copies.Cast: streams.unary,
     copies.Copy: streams.unary,
+    grid_sample.GridSampler2D: sampling.grid_sample,
     matmul.Addmm: matrices.addmm,
     matmul.Matmul: matrices.matmul,
     normalization.GroupNorm: streams.group_norm,
@@ -50,8 +57,9 @@ _JOB_BUILDERS: dict[type[Op], JobBuilder] = {
     normalization.Softmax: streams.softmax,
     pooling.IndexingPool: windows.max_pool,
     pooling.MaxPool: windows.max_pool,
+    reductions.Mean: streams.mean,
     unpooling.Unpool: streams.unpool,
-    upsample.Upsample: streams.resample,
+    upsample.Upsample: sampling.resample,
 }
 
 
@@ -61,7 +69,14 @@ def prepare(op: Op, chip: Chip, memory: Memory, exact_sums: bool) -> PreparedKer
         return job
     if exact_sums and isinstance(op, convolution.Convolution):
         op = with_exact_sums(op)
-    return partial(op.run, chip, memory.view)
+    return in_numpy(op, chip, memory)
+
+
+def in_numpy(op: Op, chip: Chip, memory: Memory) -> PreparedKernel:
+    """Only inputs and outputs move from run to run, so the other views are made once."""
+    settled = (x for x in (*op.inputs, *op.outputs) if x.buffer.storage in (Storage.ARENA, Storage.WEIGHT))
+    views = {id(x): memory.view(x) for x in settled}
+    return partial(op.run, chip, lambda x: views[id(x)] if id(x) in views else memory.view(x))
 
 
 def compiled(op: Op, chip: Chip, memory: Memory, activation: Op | None = None, exact_sums: bool = False) -> Job | None:

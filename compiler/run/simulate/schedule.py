@@ -3,10 +3,10 @@
 The schedule adapts to the memory plan, which is the chip's and knows nothing of it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from onnx2cann.caching import cached_property
 from onnx2cann.compiler.module import Variant
@@ -14,20 +14,22 @@ from onnx2cann.compiler.run.memory import Memory
 from onnx2cann.compiler.run.native.job import Job, activation_of
 from onnx2cann.compiler.run.native.launches import Launch, PreparedKernel, in_series
 from onnx2cann.compiler.run.simulate.kernels import compiled, prepare
+from onnx2cann.compiler.run.simulate.resizing import ResizingKernel, require_inside_buffer
 from onnx2cann.compiler.run.simulate.ties import needs_exact_sums
 from onnx2cann.errors import Error
 from onnx2cann.lowering.declare.measuring import Measuring
 from onnx2cann.lowering.declare.op import Op
-from onnx2cann.lowering.declare.run_time import run_time_sizes, with_sizes
+from onnx2cann.lowering.declare.run_time import run_time_sizes
 from onnx2cann.lowering.ir.refusal import KernelFault, Refusal
-from onnx2cann.lowering.ir.sizes import Values, always_empty, static
+from onnx2cann.lowering.ir.sizes import Values, static
 from onnx2cann.lowering.ir.tensor import Array, Buffer, Storage, Tensor
-from onnx2cann.lowering.ops.host import Block, Bookkeeping, End, If
+from onnx2cann.lowering.ops.host import Block, Bookkeeping, End, If, Read
 from onnx2cann.lowering.routine import Call
 from onnx2cann.lowering.target.chips import Chip
 
-# The steps of a recurrent layer come back in every run, so the kernels of small calls are kept.
-_MOST_KEPT, _SMALL_TENSOR = 1024, 2**16
+_MOST_UNROLLED = 20_000  # calls
+
+Result = TypeVar("Result")
 
 
 class Stretch(NamedTuple):
@@ -37,9 +39,9 @@ class Stretch(NamedTuple):
     last: int  # the position of the last
 
 
-def run_call(call: Call, kernel: PreparedKernel) -> None:
+def run_call(call: Call, kernel: Callable[[], Result]) -> Result:
     try:
-        kernel()
+        return kernel()
     except MemoryError:
         raise Error(f"{call.name} for node '{', '.join(call.nodes)}' ran out of memory", "use smaller shapes") from None
     except (KernelFault, Refusal, OverflowError) as fault:
@@ -47,11 +49,13 @@ def run_call(call: Call, kernel: PreparedKernel) -> None:
         raise Error(cause, "check the data that reaches this node") from None
 
 
-def _blaming(call: Call, step: Launch | PreparedKernel) -> Launch | PreparedKernel:
-    """Returns a step of the call's job that names the call if it fails."""
-    if not isinstance(step, Launch):
-        return partial(run_call, call, step)
-    return step._replace(otherwise=step.otherwise and partial(run_call, call, step.otherwise))
+def _steps(call: Call, kernel: PreparedKernel | None) -> Iterator[Launch | PreparedKernel]:
+    """Yields the steps of the call's kernel, each of which names the call if it fails."""
+    for step in kernel.steps if isinstance(kernel, Job) else [kernel]:
+        if isinstance(step, Launch):
+            yield step._replace(otherwise=partial(run_call, call, step.otherwise)) if step.otherwise else step
+        elif step:
+            yield partial(run_call, call, step)
 
 
 class Schedule:
@@ -96,14 +100,14 @@ class Schedule:
         if isinstance(op, Bookkeeping):
             return partial(op.act, self._values, self.view)
         if run_time_sizes(op):
-            return _ResizingKernel(op, self._chip, self._memory, self._values, self._exact_sums)
+            return ResizingKernel(op, self._chip, self._memory, self._values, self._exact_sums)
         return prepare(op, self._chip, self._memory, self._exact_sums)
 
     def view(self, tensor: Tensor) -> Array:
         """Returns the tensor's elements, with the sizes that it has now."""
         if not tensor.is_static:
             tensor = tensor.with_sizes(self._values)
-            _require_inside_buffer(tensor)
+            require_inside_buffer(tensor)
         return self._memory.view(tensor)
 
     @cached_property
@@ -129,17 +133,37 @@ class Schedule:
         calls, kernels = self._routine.calls, self.fused_kernels
         stretches, steps, start = {}, list[Launch | PreparedKernel](), 0
         for position, call in enumerate(calls):
-            kernel = kernels.get(call)
-            if isinstance(kernel, Job):
-                steps += (_blaming(call, step) for step in kernel.steps)
-            elif kernel:
-                steps.append(partial(run_call, call, kernel))
+            steps += _steps(call, kernels.get(call))
             is_last = position == len(calls) - 1
             if is_last or any(isinstance(near.op, Block | End) for near in calls[position : position + 2]):
                 stretches[start], steps, start = Stretch(in_series(steps), position), [], position + 1
         return stretches
 
+    @cached_property
+    def unrolled(self) -> list[PreparedKernel] | None:
+        """A whole run with every step of its loops, if no data decides their sizes. So it is with a recurrent layer."""
+        calls, kernels = self._routine.calls, self.fused_kernels
+        if not self._loop_starts or any(isinstance(call.op, Measuring | Read) for call in calls):
+            return None
+        steps: list[Launch | PreparedKernel] = []
+        for count, position in enumerate(self.order()):
+            call = calls[position]
+            kernel = kernels.get(call)
+            if count == _MOST_UNROLLED or (isinstance(kernel, ResizingKernel) and not kernel.is_always_small):
+                return None
+            if isinstance(call.op, Bookkeeping):
+                run_call(call, kernels[call])
+            elif isinstance(kernel, ResizingKernel):
+                steps += _steps(call, run_call(call, kernel.for_many_runs))
+            else:
+                steps += _steps(call, kernel)
+        return in_series(steps)
+
     def run_whole(self) -> None:
+        if self.unrolled is not None:
+            for kernel in self.unrolled:
+                kernel()
+            return
         position, stretches = 0, self.stretches
         while stretch := stretches.get(position):
             for kernel in stretch.kernels:
@@ -176,48 +200,3 @@ class Schedule:
     def _byte_range(self, x: Tensor) -> range:
         base, width = self._offsets.get(x.buffer, 0), x.dtype.itemsize
         return range(base + static(x.offset) * width, base + static(x.end) * width)
-
-
-class _ResizingKernel:
-    """Checks and prepares a call anew whenever its run-time sizes change, as the C++ builds a new executor."""
-
-    def __init__(self, op: Op, chip: Chip, memory: Memory, values: Values, exact_sums: bool) -> None:
-        self._op = op
-        self._sizes = list({id(size): size for size in run_time_sizes(op)}.values())
-        self._chip = chip
-        self._memory = memory
-        self._values = values
-        self._exact_sums = exact_sums
-        self._prepared: dict[tuple[int, ...], PreparedKernel] = {}
-
-    def __call__(self) -> None:
-        if isinstance(self._op, Measuring):
-            self._measure(self._op)
-            return
-        sizes = tuple(map(self._values, self._sizes))
-        if sizes not in self._prepared:
-            op = with_sizes(self._op, self._values)
-            self._check(op)
-            is_small = all(x.static_size <= _SMALL_TENSOR for x in (*op.inputs, *op.outputs))
-            if not is_small or len(self._prepared) >= _MOST_KEPT:
-                self._prepared.clear()
-            self._prepared[sizes] = prepare(op, self._chip, self._memory, self._exact_sums)
-        self._prepared[sizes]()
-
-    def _measure(self, op: Measuring) -> None:
-        sized = with_sizes(op, self._values)
-        self._check(sized)
-        self._values.set(op.defined, [sized.measure(self._chip, self._memory.view)])
-
-    def _check(self, op: Op) -> None:
-        for tensor in (*op.inputs, *op.outputs):
-            _require_inside_buffer(tensor)
-        measures_nothing = isinstance(op, Measuring) and always_empty(op.inputs[0].shape)
-        if not op.writes_nothing and not measures_nothing:
-            op.validate(self._chip)
-
-
-def _require_inside_buffer(x: Tensor) -> None:
-    if min(x.sizes) < 0 or x.end > x.buffer.size:
-        cause = f"{x.type} does not fit the memory that was planned for '{x.buffer.name}'"
-        raise Error(cause, "compile the model again")

@@ -126,6 +126,7 @@ def test_layers_agree_when_the_oracle_is_fetched_in_parts(monkeypatch):
 def test_a_folder_runs_alike_in_processes_and_on_dask_and_skips_what_it_cannot_read(cli, monkeypatch):
     from distributed import Client
 
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # onnxruntime's last bits depend on its threads, which --jobs divides
     for name in ("_QUIET_SECONDS", "_LOG_SECONDS"):
         monkeypatch.setattr(f"onnx2cann.compiler.cli.verdict.{name}", 0)
     model = unet(32, 4)

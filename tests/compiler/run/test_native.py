@@ -16,13 +16,15 @@ from onnx2cann.compiler.run.simulate.kernels import compiled
 from onnx2cann.lowering.ir.dtypes import BF16, F16, F32
 from onnx2cann.lowering.ir.tensor import Tensor
 from onnx2cann.lowering.ops import activations, arithmetic, maths, upsample_filtered, upsample_nearest
-from onnx2cann.lowering.ops.assembly import Cat
-from onnx2cann.lowering.ops.average_pooling import GlobalAveragePool
+from onnx2cann.lowering.ops.assembly import Cat, ConstantPadNd
+from onnx2cann.lowering.ops.average_pooling import AvgPool2d, GlobalAveragePool
 from onnx2cann.lowering.ops.convolution import Convolution
 from onnx2cann.lowering.ops.copies import Cast, Copy
+from onnx2cann.lowering.ops.grid_sample import GridSampler2D
 from onnx2cann.lowering.ops.matmul import Addmm, Matmul
 from onnx2cann.lowering.ops.normalization import GroupNorm, LayerNorm, Softmax
 from onnx2cann.lowering.ops.pooling import MaxPool, MaxPool2dWithIndices, MaxPool3dWithArgmax
+from onnx2cann.lowering.ops.reductions import Mean
 from onnx2cann.lowering.ops.unpooling import MaxUnpool2d
 from onnx2cann.lowering.target.chips import CHIPS, DEFAULT_CHIP
 from onnx2cann.models import yolo
@@ -227,6 +229,7 @@ def test_rows_and_scalars(kernels, dtype, chip, outer, length):
         assert_agrees(op, kernels, chip, tolerance=0)
     for op in (Softmax(x, -1), LayerNorm(x, x.shape[-1:], scale, shift, 1e-5), GlobalAveragePool(x)):
         assert_agrees(op, kernels, chip)
+    assert_agrees(Mean(tensor((3, 8, length), dtype), (1, -1), False, dtype), kernels, chip)
 
 
 @given(SETS, st.sampled_from([np.uint8, np.int8, np.int32, np.int64, np.bool_]), st.integers(1, 40))
@@ -246,6 +249,30 @@ def test_max_pool(kernels, dtype, kernel, stride, size, ceil):
     pads = (kernel // 2, 0, 0, kernel // 2)
     assert_agrees(
         MaxPool(Tensor.constant(x), (kernel,) * 2, (stride,) * 2, 0, pads, (1, 1), ceil), kernels, tolerance=0
+    )
+
+
+@given(SETS, DTYPES, st.integers(1, 5), st.integers(1, 3), st.integers(5, 40), *[st.booleans()] * 3)
+def test_average_pool(kernels, dtype, kernel, stride, size, pads, ceil, counts_padding):
+    x = tensor((2, 3, size, size + 3), dtype)
+    assert_agrees(AvgPool2d(x, x.shape[2:], (1, 1), (0, 0), ceil, counts_padding, 0, 0), kernels)
+    padding = (kernel // 2 * pads,) * 2
+    assert_agrees(AvgPool2d(x, (kernel,) * 2, (stride,) * 2, padding, ceil, counts_padding, 0, 0), kernels)
+
+
+@given(SETS, DTYPES, st.lists(st.integers(0, 3), min_size=6, max_size=6), st.integers(1, 40), st.floats())
+def test_padding(kernels, dtype, pads, length, value):
+    x = tensor((2, 3, 2 * length, 4), dtype).move_axis(2, 3).slice(3, 0, None, 2)
+    [got], [want] = both(ConstantPadNd(x, pads, value), kernels)
+    np.testing.assert_array_equal(got.astype(F32), want.astype(F32))
+
+
+@given(SETS, DTYPES, *[st.integers(1, 20)] * 3, st.integers(1, 3), st.booleans())
+def test_grid_sample(kernels, dtype, height, width, points, images, aligned):
+    grid = random_array((images, 3, points, 2), dtype, 1)
+    grid.flat[:6] = -1, 1, np.inf, 0, 3e4, np.nan
+    assert_agrees(
+        GridSampler2D(tensor((images, 3, height, width), dtype), Tensor.constant(grid), 0, 0, aligned), kernels
     )
 
 

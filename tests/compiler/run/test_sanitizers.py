@@ -53,6 +53,10 @@ def run_kernel_tests(path):
     assert library.usable_kernels()[0].run_launches == sanitized.run_launches
     test_native.GUARD_BYTES = 0
     test_native.test_convolution()
+    test_native.test_depthwise_convolution()
+    test_native.test_average_pool()
+    test_native.test_padding()
+    test_native.test_grid_sample()
     test_native.test_winograd()
     test_native.test_infinities_and_nan_go_only_where_a_direct_convolution_puts_them()
     test_native.test_matmul()

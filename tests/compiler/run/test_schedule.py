@@ -1,4 +1,4 @@
-"""The simulator fuses an activation only where the memory plan allows it."""
+"""The simulator fuses an activation only where the memory plan allows it, and unrolls loops that it can foresee."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ import onnx2cann
 from onnx2cann.compiler.module import Variant
 from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
 from onnx2cann.compiler.optimise.verify_plan import verify_plan
+from onnx2cann.compiler.run.simulate import schedule
 from onnx2cann.compiler.run.simulate.machine import Machine
 from tests.support import assert_close, names, oracle, parse_model, random_array, random_feeds
 
@@ -30,3 +31,19 @@ def test_an_activation_is_not_fused_where_its_result_overlaps_the_convolutions_i
     assert_close(machine.run(feeds)["y"], oracle(MODEL, feeds)["y"], 1e-5)
     intermediate = machine.view(routine.calls[1].op.out)
     assert np.isnan(intermediate).all() == is_fused  # a fused kernel leaves the arena's poison there
+
+
+@pytest.mark.parametrize("most_calls", [100, 20_000])
+def test_a_recurrent_layer_takes_new_data_in_every_run(most_calls, monkeypatch):
+    monkeypatch.setattr(schedule, "_MOST_UNROLLED", most_calls)
+    weights = {name: random_array((2, 4 * 160, 160), seed=seed) / 10 for seed, name in enumerate("wr")}
+    text = 'g (float[40,1,160] x) => (y, h) { y, h = LSTM<hidden_size = 160, direction = "bidirectional">(x, w, r) }'
+    model = parse_model(text, **weights)
+    module = onnx2cann.compile(model)._module
+    machine = Machine(module.variants[0], module.chip)
+    for seed in range(3):
+        feeds = {"x": random_array((40, 1, 160), seed=seed)}
+        got, want = machine.run(feeds), oracle(model, feeds)
+        for name in "yh":
+            assert_close(got[name], want[name], 1e-4)
+    assert (machine._schedule.unrolled is None) == (most_calls == 100)

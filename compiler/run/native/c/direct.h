@@ -1,4 +1,4 @@
-/* Direct convolution and maximum pooling of a staged box. Positions are numbered along the staged rows, so the
+/* Direct convolution and pooling of a staged box. Positions are numbered along the staged rows, so the
    few between the end of one row and the start of the next are computed and dropped. */
 
 static void take_maxima(const Phase* phase, const float* staged, int64_t columns, float* results) {
@@ -11,6 +11,14 @@ static void take_maxima(const Phase* phase, const float* staged, int64_t columns
             any_nan |= is_nan(x);
         }
         store(results + i, (Floats)((Ints)best | any_nan));
+    }
+}
+
+static void take_means(const Phase* phase, const float* staged, int64_t columns, float divisor, float* results) {
+    for (int64_t i = 0; i < columns; i += LANES) {
+        Floats sum = splat(0);
+        for (int64_t k = 0; k < phase->depth; ++k) sum += load(staged + phase->offsets[k] + i);
+        store(results + i, sum / divisor);
     }
 }
 
@@ -111,7 +119,9 @@ static void slide_directly(const Window* job, const Box* box, float* scratch) {
                 const int64_t slice = (box->first[0] + d) * slices->output_step + phase->origin[0];
                 if (slice >= slices->output_length) continue;
                 float* const results = phase->origin[2] % 2 ? odd : even;
-                if (job->method == MAXIMUM) {
+                if (job->method == MEAN) {
+                    take_means(phase, inputs, count, (float)job->divisor, results);
+                } else if (job->method == MAXIMUM) {
                     take_maxima(phase, inputs, count, results);
                 } else if (job->method == MAXIMUM_AND_INDEX) {
                     find_maxima(phase, inputs, count, results, spare);

@@ -4,7 +4,7 @@
 enum Type { FLOAT32, FLOAT16, BFLOAT16, INT32, UINT8, INT8, INT64 }; /* integers are only cast or moved */
 enum Rounding { EXACT, TO_FLOAT16, TO_SATURATED_FLOAT16, TO_BFLOAT16, TO_HF32_10, TO_HF32_11 };
 enum Activation { NONE, CLAMP, LEAKY_RELU, SIGMOID, SILU, HARD_SWISH, HARD_SIGMOID, GELU, TANH, ROUND };
-enum Method { DIRECT, WINOGRAD, MAXIMUM, MAXIMUM_AND_INDEX };
+enum Method { DIRECT, WINOGRAD, MEAN, MAXIMUM, MAXIMUM_AND_INDEX };
 /* MOVE keeps the bytes, and COPY goes through floats and the epilogue. */
 enum Arithmetic { MOVE, COPY, ADD, SUBTRACT, MULTIPLY, DIVIDE, PRELU };
 enum RowMethod { ROW_SOFTMAX, ROW_LAYER_NORM, ROW_MEAN };
@@ -16,6 +16,7 @@ enum Kernel {
     SOFTMAX_KERNEL,
     ROWS_KERNEL,
     RESAMPLE_KERNEL,
+    GRID_KERNEL,
     NORMALISE_KERNEL,
     UNPOOL_KERNEL,
     KERNEL_COUNT
@@ -70,7 +71,7 @@ typedef struct {
     const float* weights;
 } Phase;
 
-/* A convolution or a maximum pool. */
+/* A convolution or a pool. */
 typedef struct {
     Operand x;
     Operand y;
@@ -89,6 +90,7 @@ typedef struct {
     const float* bias;
     int64_t operand_rounding;
     Epilogue epilogue;
+    double divisor; /* of MEAN */
     int64_t sums_in_blocks;
     int64_t has_outlying_weight;
     int64_t is_void; /* set by WINOGRAD beside an infinity, a NaN or an outlier */
@@ -146,8 +148,8 @@ typedef struct {
     const int32_t* row_offsets; /* if not null, the right factor is read where it is: too few rows would use a panel */
     int64_t left_rounding;
     int64_t right_rounding;
-    const float* row_bias;    /* [batch[1]][rows], or null */
-    const float* column_bias; /* with room for a whole vector more, or null */
+    const float* row_bias; /* [batch[1]][rows], or null */
+    Operand column_bias;   /* its slot may be null */
     Epilogue epilogue;
 } Matmul;
 
@@ -209,6 +211,20 @@ typedef struct {
     int64_t band; /* output rows of one task */
     Epilogue epilogue;
 } Resample;
+
+/* Bilinear samples of planes, with zeros around them, at points (x, y) from -1 to 1. */
+typedef struct {
+    Operand x;
+    Operand grid;
+    Operand y;
+    int64_t channels;
+    int64_t height;
+    int64_t width;
+    int64_t points; /* of one image */
+    int64_t part;   /* the points of one task */
+    int64_t aligns_corners;
+    Epilogue epilogue;
+} Grid;
 
 /* Group normalisation. One task is one group of one image. */
 typedef struct {

@@ -11,6 +11,7 @@
 
 #include "depthwise.h"
 #include "direct.h"
+#include "grid.h"
 #include "map.h"
 #include "matmul.h"
 #include "normalise.h"
@@ -43,5 +44,6 @@ const KernelSet KERNELS = {
     .tasks[MAP_KERNEL] = map_task,
     .tasks[SOFTMAX_KERNEL] = softmax_task,
     .tasks[RESAMPLE_KERNEL] = resample_task,
+    .tasks[GRID_KERNEL] = grid_task,
     .tasks[NORMALISE_KERNEL] = normalise_task,
 };

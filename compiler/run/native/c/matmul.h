@@ -54,7 +54,8 @@ static void matmul_task(void* untyped, int64_t index, float* scratch) {
     const int64_t pitch = job->panel + LANES;
     float* const panel = scratch;
     float* const sums = panel + job->panel * job->depth;
-    float* const left_rows = sums + TILE_ROWS * pitch;
+    float* const column_bias = sums + TILE_ROWS * pitch;
+    float* const left_rows = column_bias + pitch;
     const int64_t right_start = matrix_start(&job->right, outer, inner) + first_column * job->right.column_stride;
     Product product = {.right = panel, .depth = job->depth};
     if (job->row_offsets && count % LANES == 0) {
@@ -65,8 +66,10 @@ static void matmul_task(void* untyped, int64_t index, float* scratch) {
     }
 
     const Operand* y = &job->y.x;
-    const int writes_directly = !job->column_bias && only_bounds(y, &job->epilogue);
-    const int has_whole_rows = count == job->y.row_stride && !job->column_bias; /* which are finished as one */
+    const int has_column_bias = job->column_bias.slot != NULL;
+    if (has_column_bias) read_row(column_bias, &job->column_bias, first_column, count);
+    const int writes_directly = !has_column_bias && only_bounds(y, &job->epilogue);
+    const int has_whole_rows = count == job->y.row_stride && !has_column_bias; /* which are finished as one */
     product.sum_stride = writes_directly || has_whole_rows ? job->y.row_stride : pitch;
     product.bounds = writes_directly ? bounds_of(&job->epilogue) : NO_BOUNDS;
     for (int64_t row = blocks * part / job->row_parts * TILE_ROWS, rows; row < end_row; row += rows) {
@@ -85,7 +88,7 @@ static void matmul_task(void* untyped, int64_t index, float* scratch) {
         }
         for (int64_t m = 0; m < rows; ++m) {
             float* const own = sums + m * pitch;
-            if (job->column_bias) TRANSFORM(own, count, x + load(job->column_bias + first_column + i));
+            if (has_column_bias) TRANSFORM(own, count, x + load(column_bias + i));
             emit_row(y, y_start + m * job->y.row_stride, own, count, &job->epilogue);
         }
     }

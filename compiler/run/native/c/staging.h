@@ -31,8 +31,6 @@ static Box find_box(const Window* job, int64_t index) {
     return box;
 }
 
-INLINE Floats every_second(const float* from) { return SHUFFLE(load(from), load(from + LANES), EVEN); }
-
 /* Copies every `step`th float. */
 INLINE void pick(float* to, const float* from, int64_t count, int64_t step) {
     if (step == 1) {

@@ -26,9 +26,10 @@ INLINE Floats read_vector(const char* from, int64_t type) {
     if (type == FLOAT32) return load((const float*)from);
     if (type == INT32) return __builtin_convertvector((Ints)load((const float*)from), Floats);
     if (type == UINT8 || type == INT8) {
-        Ints codes;
-        for (int i = 0; i < LANES; ++i) codes[i] = type == INT8 ? ((const int8_t*)from)[i] : ((const uint8_t*)from)[i];
-        return __builtin_convertvector(codes, Floats);
+        Bytes bytes;
+        memcpy(&bytes, from, sizeof bytes);
+        const Ints codes = __builtin_convertvector(__builtin_convertvector(bytes, Halves), Ints);
+        return __builtin_convertvector(type == INT8 ? (codes ^ 128) - 128 : codes, Floats);
     }
     Halves half;
     memcpy(&half, from, sizeof half);
@@ -40,8 +41,8 @@ INLINE void write_vector(char* to, Floats x, int64_t type) {
     if (type >= INT32) {
         const Ints whole = __builtin_convertvector(choose(is_nan(x), splat(0), x), Ints);
         if (type == INT32) return store((float*)to, (Floats)whole);
-        for (int i = 0; i < LANES; ++i) to[i] = (char)whole[i];
-        return;
+        const Bytes bytes = __builtin_convertvector(__builtin_convertvector(whole, Halves), Bytes);
+        return (void)memcpy(to, &bytes, sizeof bytes);
     }
     const Halves half =
         type == FLOAT16 ? to_float16(x) : __builtin_convertvector((Bits)rounded_to_bfloat16(x) >> 16, Halves);
@@ -101,10 +102,17 @@ INLINE void copy_elements(char* to, int64_t to_stride, const char* from, int64_t
         memcpy(to + i * to_stride * bytes, from + i * from_stride * bytes, (size_t)bytes);
 }
 
+INLINE void copy_every_second(char* to, const char* from, int64_t count) {
+    int64_t i = 0;
+    for (; i + LANES < count; i += LANES) store((float*)to + i, every_second((const float*)from + 2 * i));
+    copy_elements(to + 4 * i, 1, from + 8 * i, 2, count - i, 4);
+}
+
 static void copy_strided(char* to, int64_t to_stride, const char* from, int64_t from_stride, int64_t count,
                          int64_t type) {
     if (to_stride == 1 && from_stride == 1) return (void)memmove(to, from, (size_t)(count * width(type)));
     if (width(type) == 1 && to_stride == 1 && from_stride == 0) return (void)memset(to, *from, (size_t)count);
+    if (width(type) == 4 && to_stride == 1 && from_stride == 2) return copy_every_second(to, from, count);
     if (width(type) == 8) return copy_elements(to, to_stride, from, from_stride, count, 8);
     if (width(type) == 4) return copy_elements(to, to_stride, from, from_stride, count, 4);
     if (width(type) == 2) return copy_elements(to, to_stride, from, from_stride, count, 2);

@@ -14,6 +14,7 @@ typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
 typedef uint32_t Bits __attribute__((vector_size(4 * LANES)));
 typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
+typedef uint8_t Bytes __attribute__((vector_size(LANES)));
 
 #if LANES == 16
 #define EACH_LANE(f) \
@@ -60,6 +61,8 @@ INLINE Floats load(const float* from) {
 }
 
 INLINE void store(float* to, Floats x) { memcpy(to, &x, sizeof x); }
+
+INLINE Floats every_second(const float* from) { return SHUFFLE(load(from), load(from + LANES), EVEN); }
 
 INLINE Ints first_lanes(int64_t count) { return (Ints){EACH_LANE(LANE)} < (int32_t)count; }
 
