@@ -1,6 +1,7 @@
 """The import passes, in order. What they leave does not depend on the chip or the precision."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from onnx2cann.passes.fusions.fuse import fuse
@@ -13,6 +14,7 @@ from onnx2cann.passes.read.interface import declared_inputs, select_outputs
 from onnx2cann.passes.read.limits import require_few_nodes
 from onnx2cann.passes.read.load import ModelFile
 from onnx2cann.passes.read.parse import parse_model
+from onnx2cann.passes.read.weights import WeightReader
 from onnx2cann.passes.simplify.guess import TypeGuesser
 from onnx2cann.passes.simplify.resolve import Evaluate, resolve
 from onnx2cann.passes.simplify.survivors import record_survivors
@@ -38,20 +40,28 @@ def import_model(
 ) -> Graph:
     require_few_nodes(model.label, model.proto)
     weights = model.weight_reader()
-    guess_types = TypeGuesser(model.proto.graph).guess
-
-    def simplify(graph: Graph, observe: Observer = unobserved) -> Graph:
-        """Runs the passes that the main graph and every subgraph go through."""
-        resolve(graph, evaluate, guess_types, weights, subgraph_passes=simplify)
-        observe("resolve", graph, {})
-        observe("fuse", graph, fuse(graph, rewrites))
-        record_survivors(graph)
-        return graph
-
     graph = parse_model(model, weights, inputs, select_outputs(model, out_nodes), traits_of)
     observe("parse", graph, {})
     restate_deploy_nodes(graph)
     if camera:
         take_pixels(graph, camera, list(declared_inputs(model)))
         observe("pixels", graph, {})
-    return simplify(graph, observe)
+    simplifier = _Simplifier(evaluate, TypeGuesser(model.proto.graph), weights, rewrites)
+    return simplifier.simplify(graph, observe)
+
+
+@dataclass(frozen=True)
+class _Simplifier:
+    """Runs the passes that the main graph and every subgraph go through."""
+
+    evaluate: Evaluate
+    guesser: TypeGuesser
+    weights: WeightReader
+    rewrites: Sequence[Rewrite]
+
+    def simplify(self, graph: Graph, observe: Observer = unobserved) -> Graph:
+        resolve(graph, self.evaluate, self.guesser.guess, self.weights, subgraph_passes=self.simplify)
+        observe("resolve", graph, {})
+        observe("fuse", graph, fuse(graph, self.rewrites))
+        record_survivors(graph)
+        return graph
