@@ -17,9 +17,9 @@ from onnx2cann.caching import cached_property
 from onnx2cann.lowering.ir.sizes import ceil_div
 from onnx2cann.lowering.ir.tensor import Array
 
-_STAGED_FLOATS = 100_000  # a box's input should stay in the second-level cache
+_STAGED_VECTORS = 12_500  # a box's input should stay in the second-level cache, which is larger where vectors are
 _ROW_FLOATS = 1200  # and its results in the first
-_TASK_COST = 300  # in vector operations, as are all costs here
+_TASK_COST = 1000  # in vector operations, as are all costs here
 
 WINOGRAD_OUTPUTS = 4  # along each side of a tile
 WINOGRAD_INPUTS = 6
@@ -205,23 +205,25 @@ class Workload:
         vectors = ceil_div(positions, self.lanes)
         if self.winograd:
             staged = WINOGRAD_PRODUCTS * self.channels * vectors * self.lanes
-            vector_cost = vectors + 0.45  # the weights are transformed
+            vector_cost = vectors + 0.7  # the weights are transformed
         else:
             staged = self.channels * staged_size(self.axes, box)
-            vector_cost = vectors + 0.1  # the weights are fetched
+            vector_cost = vectors + 0.8  # the weights are fetched
         if vectors == 1:
             vector_cost += 0.2
 
-        cache_penalty = 1.15 if staged > _STAGED_FLOATS else 1.0
-        cache_penalty += staged / (100 * _STAGED_FLOATS)
+        share_of_cache = staged / self.lanes / _STAGED_VECTORS
+        cache_penalty = (1.15 if share_of_cache > 1 else 1.0) + share_of_cache / 100
         if positions > _ROW_FLOATS:
             cache_penalty += 0.1
         multiplying = box.slices * ceil_div(self.blocks, cut.filter_parts) * self.products * vector_cost
 
         staged_rows = self.channels * staged_size((slices, rows), box)
-        staging = 4 * staged / self.lanes + 12 * staged_rows
+        staging = 4 * staged / self.lanes + 60 * staged_rows
         boxes = cut.tasks // (self.images * cut.filter_parts)
-        if boxes % self.threads != 0 and boxes < 4 * self.threads:  # the input is then in another core's cache
+        if (
+            self.images == 1 and boxes % self.threads != 0 and boxes < 4 * self.threads
+        ):  # the input is then in another core's cache
             staging *= 2
 
         waves = ceil_div(cut.tasks, self.threads) + 0.1  # some slack, since the threads never keep in step

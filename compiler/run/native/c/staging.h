@@ -55,7 +55,7 @@ INLINE void pick_two(float* to, int64_t apart, const float* from, int64_t count,
             b = SHUFFLE(load(from + 2 * LANES), load(from + 3 * LANES), EVEN_PAIR);
         }
         store(to + apart + i, SHUFFLE(a, b, ODD));
-        store(to + i, SHUFFLE(a, b, EVEN));
+        store_up_to(to + i, SHUFFLE(a, b, EVEN), count - i); /* or it might run over the start of the second */
     }
 }
 
@@ -72,10 +72,6 @@ INLINE void pick_columns(const Window* job, const Box* box, const float* from, i
             continue;
         }
         for (int64_t h = 0; h < height; ++h) pick_two(to + h * count, apart, row + h * span, count, step);
-        /* The first run's last vector has run over the start of the second. */
-        for (int64_t h = 0, done = 0; count % LANES && h < height && done < LANES; ++h) {
-            for (int64_t i = 0; i < count && done < LANES; ++i) to[apart + done++] = row[h * span + i * step + 1];
-        }
         ++j;
         to += apart;
     }
