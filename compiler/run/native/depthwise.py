@@ -7,6 +7,7 @@ import numpy as np
 from onnx2cann.compiler.run.native.geometry import Axis
 from onnx2cann.compiler.run.native.job import Fields, Job
 from onnx2cann.compiler.run.native.library import C
+from onnx2cann.compiler.run.native.maps import dense_operand
 from onnx2cann.lowering.ir.sizes import ceil_div
 from onnx2cann.lowering.ir.tensor import Array, Tensor
 
@@ -44,7 +45,7 @@ def add(job: Job, x: Tensor, axes: Sequence[Axis], fields: Fields) -> None:
     offsets = np.add.outer(row_offsets, column_remainders * run_stride + column_shifts)
     masks = _masks(columns, _whole_vectors(band * width, lanes))
     layout = {
-        "x": job.dense_operand(x),
+        "x": dense_operand(job, x),
         "y": job.operand(job.result),
         "planes": planes,
         "channels": channels,

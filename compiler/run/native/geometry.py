@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -81,6 +82,15 @@ class Axis:
             return Phase(phase.origin, [tap for tap, _ in pairs], [read for _, read in pairs])
 
         return replace(self, phases=list(map(without_them, self.phases)))
+
+    def useful_taps(self, box_length: int) -> list[tuple[int, int]]:
+        """Returns, for each box, the first tap that reads more than padding there, and one past the last."""
+        [phase], bounds = self.phases, []
+        for start in range(0, self.positions, box_length):
+            first, last = start * self.step, (min(start + box_length, self.positions) - 1) * self.step
+            before = sum(read + last < 0 for read in phase.reads)
+            bounds.append((before, sum(read + first < self.input_length for read in phase.reads)))
+        return bounds
 
     @property
     def is_pointwise(self) -> bool:
@@ -182,6 +192,7 @@ class Workload:
     lanes: int
     threads: int
     winograd: bool
+    skips_padding: bool  # whether a box leaves out the kernel's rows that read nothing else
 
     def cheapest_cut(self) -> Cut:
         slices, rows, columns = self.axes
@@ -217,6 +228,9 @@ class Workload:
         if positions > _ROW_FLOATS:
             cache_penalty += 0.1
         multiplying = box.slices * ceil_div(self.blocks, cut.filter_parts) * self.products * vector_cost
+        if self.skips_padding:
+            useful = [end - first for first, end in rows.useful_taps(box.rows)]
+            multiplying *= fmean(useful) / len(rows.phases[0].reads)
 
         staged_rows = self.channels * staged_size((slices, rows), box)
         staging = 4 * staged / self.lanes + 60 * staged_rows

@@ -13,7 +13,7 @@ from onnx2cann.compiler.run.native.library import C, CData, KernelSet, ffi, thre
 from onnx2cann.lowering.declare.op import Op
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, I8, I32, I64, U8, DType, widened
 from onnx2cann.lowering.ir.sizes import static
-from onnx2cann.lowering.ir.tensor import Array, Tensor
+from onnx2cann.lowering.ir.tensor import Array, Buffer, Tensor
 from onnx2cann.lowering.ops import activations, maths
 from onnx2cann.lowering.ops.cube import CubeOp
 from onnx2cann.lowering.target.chips import Chip
@@ -78,6 +78,7 @@ class Job:
         self._ops = [op] if activation is None else [op, activation]
         self._last_op = activation or op
         self._kept_alive: list[CData] = []
+        self._own_slots: dict[Buffer, CData] = {}
 
     def __call__(self) -> None:
         for kernel in self._series:
@@ -110,21 +111,15 @@ class Job:
         self._kept_alive.append(array)
         return ffi.cast("void*", array.ctypes.data)
 
-    def constant(self, array: Array) -> Tensor:
-        """Returns a weight of the job's own."""
-        weight = Tensor.constant(array)
-        self._memory.bind(weight.buffer, array.reshape(-1))
-        return weight
+    def own_tensor(self, array: Array) -> Tensor:
+        """Returns a tensor in a contiguous array, which then lives as long as the job."""
+        x = Tensor.empty(array.dtype, array.shape)
+        self._own_slots[x.buffer] = self.new("char**", self.pointer(array))
+        return x
 
     def operand(self, x: Tensor) -> Fields:
-        slot = ffi.cast("char**", self._memory.slot(x.buffer))
+        slot = self._own_slots.get(x.buffer) or ffi.cast("char**", self._memory.slot(x.buffer))
         return {"slot": slot, "offset": static(x.offset), "type": TYPES[x.dtype]}
-
-    def dense_operand(self, x: Tensor) -> Fields:
-        """Returns the operand for `x`, or for a contiguous copy of it if it is strided."""
-        if x.is_contiguous:
-            return self.operand(x)
-        return self.operand_at(self.derived(x, np.empty(x.static_shape, x.dtype), np.copyto), x.dtype)
 
     def operand_at(self, pointer: CData, dtype: DType) -> Fields:
         return {"slot": self.new("char**", pointer), "offset": 0, "type": TYPES[dtype]}

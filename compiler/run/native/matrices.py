@@ -7,6 +7,7 @@ import numpy as np
 
 from onnx2cann.compiler.run.native.job import Fields, Job
 from onnx2cann.compiler.run.native.library import C, CData
+from onnx2cann.compiler.run.native.maps import dense_operand
 from onnx2cann.lowering.ir.dtypes import F32
 from onnx2cann.lowering.ir.sizes import ceil_div, static
 from onnx2cann.lowering.ir.tensor import Tensor
@@ -27,7 +28,7 @@ def addmm(job: Job, op: Addmm) -> bool:
     columns = op.out.static_shape[-1]
     if (op.alpha, op.beta) != (1, 1) or op.addend.static_shape not in ((columns,), (1, columns)):
         return False
-    return _product(job, op, op.mat1, op.mat2, column_bias=job.dense_operand(op.addend))
+    return _product(job, op, op.mat1, op.mat2, column_bias=dense_operand(job, op.addend))
 
 
 def pointwise_convolution(job: Job, op: Convolution, weights: CData, bias: CData) -> bool:
@@ -41,7 +42,7 @@ def pointwise_convolution(job: Job, op: Convolution, weights: CData, bias: CData
 
     fields = {
         "left": _matrices(job.operand_at(weights, F32), (0, rows * depth, depth, 1)),
-        "right": planes(job.dense_operand(op.x), depth),
+        "right": planes(dense_operand(job, op.x), depth),
         "y": planes(job.operand(job.result), rows),
         "right_rounding": job.operand_rounding(op),
         "row_bias": bias,

@@ -6,6 +6,7 @@ import numpy as np
 
 from onnx2cann.compiler.run.native.job import Fields, Job
 from onnx2cann.compiler.run.native.library import C, ffi
+from onnx2cann.compiler.run.native.maps import dense_operand
 from onnx2cann.lowering.ir.dtypes import F32
 from onnx2cann.lowering.ir.sizes import ceil_div
 from onnx2cann.lowering.ops.grid_sample import GridSampler2D
@@ -24,7 +25,7 @@ def resample(job: Job, op: Upsample) -> bool:
     bands_wanted = ceil_div(4 * job.threads, planes)  # in each plane, so that every thread has a few tasks
     band = ceil_div(rows.out_length, bands_wanted)
     fields = {
-        "x": job.dense_operand(op.x),
+        "x": dense_operand(job, op.x),
         "y": job.operand(job.result),
         "rows": _describe_taps(job, rows),
         "columns": _describe_taps(job, columns),
@@ -66,8 +67,8 @@ def grid_sample(job: Job, op: GridSampler2D) -> bool:
     points = prod(op.grid.static_shape[1:3])
     part = ceil_div(points, ceil_div(job.threads, images))  # a task reads whole planes, so there are few
     fields = {
-        "x": job.dense_operand(op.x),
-        "grid": job.dense_operand(op.grid),
+        "x": dense_operand(job, op.x),
+        "grid": dense_operand(job, op.grid),
         "y": job.operand(job.result),
         "channels": channels,
         "height": height,

@@ -13,6 +13,7 @@ from onnx2cann.compiler.run.native.geometry import Axis, Box, Cut, Phase, Worklo
 from onnx2cann.compiler.run.native.job import Fields, Job
 from onnx2cann.compiler.run.native.launches import Launch
 from onnx2cann.compiler.run.native.library import C, CData, ffi
+from onnx2cann.compiler.run.native.maps import dense_operand
 from onnx2cann.compiler.run.native.matrices import pointwise_convolution
 from onnx2cann.compiler.run.native.streams import global_average_pool
 from onnx2cann.lowering.ir.dtypes import F32, I32, widened
@@ -30,6 +31,7 @@ _OUTLYING_WEIGHT = 2**12  # times all but a few weights of its filter
 _FEW_WEIGHTS = 9
 _LARGEST_WINDOW = 2**17  # floats staged for one position; only absurd strides or dilations ask for more
 _NARROW = 12  # a map of at most this many positions for each that lies between its rows
+_WIDE_DILATION = 3  # a map of at most this many rows for each that a window spans
 _WORTH_STAGING_MORE = 16  # filters
 _MOST_SUMMED = 256  # taps of an average pool; one longer sum would round too much
 _EXACT_IN_FLOAT32 = 2**24
@@ -52,6 +54,7 @@ class _Window:
     operand_rounding: int = C.EXACT
     indices: Fields = field(default_factory=dict)
     divisor: float = 1
+    skips_padding: bool = False  # which needs the weights as [filter][kernel row][channel][kernel column]
     sums_in_blocks: bool = False
 
 
@@ -75,7 +78,7 @@ def convolution(job: Job, op: Convolution, sums_in_blocks: bool = False) -> bool
         )
         return True
 
-    x = job.dense_operand(op.x)
+    x = dense_operand(job, op.x)
     window = _Window(x, axes, images, groups, epilogue, channels, filters, bias=bias, operand_rounding=rounding)
     window = replace(window, sums_in_blocks=sums_in_blocks)
     if _suits_winograd(op, window) and not sums_in_blocks:
@@ -89,7 +92,17 @@ def convolution(job: Job, op: Convolution, sums_in_blocks: bool = False) -> bool
 
 def _direct(job: Job, op: Convolution, window: _Window) -> Launch | None:
     block = min(window.filters, job.kernels.tile_rows)
-    return _cheapest(job, replace(window, block=block, weights=_direct_weights(job, op, window.axes)), C.DIRECT)
+    _, rows, _ = window.axes
+    is_widely_dilated = max(op.dilation) > 1 and rows.input_length <= _WIDE_DILATION * rows.reach
+    skips = (
+        is_widely_dilated
+        and op.x.rank == 4
+        and not op.transposed
+        and not window.sums_in_blocks
+        and _has_finite_weight(job, op)
+    )
+    weights = _direct_weights(job, op, window.axes, by_kernel_row=skips)
+    return _cheapest(job, replace(window, block=block, weights=weights, skips_padding=skips), C.DIRECT)
 
 
 def _convolution_axes(op: Convolution) -> list[Axis]:
@@ -137,7 +150,7 @@ def _has_outlying_weight(weight: Array) -> bool:
 def _pool_window(job: Job, op: Pool) -> _Window:
     images, channels, *_ = op.x.static_shape
     axes = [Axis.sliding(*map(static, (w.length, w.number, w.kernel, w.stride, w.dilation, w.before))) for w in op.axes]
-    return _Window(job.dense_operand(op.x), _three_axes(axes), images, groups=channels, epilogue=job.epilogue())
+    return _Window(dense_operand(job, op.x), _three_axes(axes), images, groups=channels, epilogue=job.epilogue())
 
 
 def average_pool(job: Job, op: AvgPool2d | AvgPool3d) -> bool:
@@ -179,18 +192,19 @@ def _by_filter(job: Job, op: Convolution, weight: Array) -> Array:
     return grouped.swapaxes(1, 2) if op.transposed else grouped
 
 
-def _direct_weights(job: Job, op: Convolution, axes: Sequence[Axis]) -> list[CData]:
+def _direct_weights(job: Job, op: Convolution, axes: Sequence[Axis], by_kernel_row: bool = False) -> list[CData]:
     """Returns [filter][channel][tap] for each phase. A plain float32 weight is that already."""
     data = op.weight.value
     has_all_taps = prod(len(axis.phases[0].taps) for axis in axes) == prod(op.weight.static_shape[2:])
     is_plain = has_all_taps and op.weight.dtype == F32 and not op.transposed and not op.rounds_operands(job.chip)
-    if is_plain and data is not None and data.flags.c_contiguous and data.flags.aligned:
+    if is_plain and not by_kernel_row and data is not None and data.flags.c_contiguous and data.flags.aligned:
         return [job.pointer(data)]
 
     def fill(phases: Sequence[Phase], target: Array, weight: Array) -> None:
         taps = _by_filter(job, op, weight)
         for axis, phase in enumerate(phases, start=3):
             taps = taps.take(np.array(phase.taps, int), axis) if len(phase.taps) < taps.shape[axis] else taps
+        taps = taps.swapaxes(2, 4) if by_kernel_row else taps  # past the one slice
         target.reshape(taps.shape)[...] = taps
 
     pairs = prod(op.weight.static_shape[:2])
@@ -273,6 +287,7 @@ def _workload(job: Job, window: _Window, method: int) -> Workload:
         lanes=job.kernels.lanes,
         threads=job.threads,
         winograd=method == C.WINOGRAD,
+        skips_padding=window.skips_padding,
     )
 
 
@@ -286,10 +301,13 @@ def _prepare_launch(job: Job, window: _Window, method: int, cut: Cut) -> Launch:
     described_phases = []
     for phases, weights in zip(_phase_combinations(window.axes), window.weights):
         offsets = np.add.outer(channel_offsets, geometry.tap_offsets(window.axes, cut.box, phases)).astype(np.int32)
-        origin = [phase.origin for phase in phases]
-        described_phases.append(
-            {"origin": origin, "depth": offsets.size, "offsets": job.pointer(offsets), "weights": weights}
-        )
+        described = {"origin": [phase.origin for phase in phases], "depth": offsets.size, "weights": weights}
+        if window.skips_padding:
+            _, kernel_rows, kernel_columns = (len(phase.reads) for phase in phases)
+            offsets = offsets.reshape(window.channels, kernel_rows, kernel_columns).swapaxes(0, 1).copy()
+            useful_taps = np.array(window.axes[1].useful_taps(cut.box.rows), np.int32)
+            described["useful_terms"] = job.pointer(useful_taps * (window.channels * kernel_columns))
+        described_phases.append(described | {"offsets": job.pointer(offsets)})
 
     fields = {
         "x": window.x,

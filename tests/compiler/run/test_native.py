@@ -207,6 +207,15 @@ def test_small_maps_and_dilations_wider_than_them(kernels, height, width, dilati
     assert_agrees(convolution(x, weight, tensor(19), (stride,) * 2, (dilation,) * 2, (dilation,) * 2), kernels)
 
 
+@given(SETS, DTYPES, st.integers(10, 40), st.integers(2, 30), st.integers(0, 40), st.integers(1, 2), st.integers(2, 4))
+def test_wide_dilations(kernels, dtype, size, dilation, pad, stride, rows):
+    x, weight = tensor((1, 40, size, size + 1), dtype), tensor((18, 20, rows, 3), dtype, 1)
+    op = convolution(x, weight, tensor(18, dtype), (stride, 1), (pad, dilation), (dilation,) * 2, groups=2)
+    assume(min(op.infer().shape) > 0)
+    assert_agrees(op, kernels)
+    np.testing.assert_array_equal(both(op, kernels, threads=1)[0], both(op, kernels, threads=2)[0])
+
+
 @given(SETS, DTYPES, st.integers(1, 3), st.integers(1, 3), st.integers(3, 40), st.booleans())
 def test_pools_with_indices_and_unpooling(kernels, dtype, kernel, stride, size, is_3d):
     axes = 2 + is_3d
@@ -298,6 +307,15 @@ def test_streams(kernels, dtype, chip, length, data):
     ]
     for op in ops:
         assert_agrees(op, kernels, chip)
+
+
+@given(SETS, st.integers(1, 50), st.sampled_from([7, 16, 21, 140, 1100]), st.permutations(range(3)))
+def test_transposed_inputs(kernels, rows, columns, order):
+    x = tensor((3, rows, columns)).permute(order)
+    dense, scale = tensor(x.shape, seed=1), tensor(x.shape[-1:], seed=2)
+    for op in (Copy(x), Cast(x, F16), arithmetic.Sub(dense, x, 1), arithmetic.Div(x, dense), arithmetic.Mul(x, x)):
+        assert_agrees(op, kernels, tolerance=0)
+    assert_agrees(LayerNorm(x, x.shape[-1:], scale, scale, 1e-5), kernels)
 
 
 @pytest.mark.parametrize("kernels", [kernels.name for kernels in usable_kernels()])

@@ -57,6 +57,8 @@ def run_kernel_tests(path):
     test_native.test_average_pool()
     test_native.test_padding()
     test_native.test_grid_sample()
+    test_native.test_wide_dilations()
+    test_native.test_transposed_inputs()
     test_native.test_winograd()
     test_native.test_infinities_and_nan_go_only_where_a_direct_convolution_puts_them()
     test_native.test_matmul()

@@ -37,6 +37,27 @@ static void find_maxima(const Phase* phase, const float* staged, int64_t columns
     }
 }
 
+/* Leaves the sums of `rows` filters in `results`, `pitch` apart. */
+static void convolve(const Window* job, const Box* box, const Phase* phase, const float* inputs, int64_t filter,
+                     int64_t rows, float* results, int64_t pitch) {
+    const int64_t count = (box->count[1] - 1) * box->row + box->count[2];
+    const int64_t group_start = box->group * job->filters;
+    const int32_t all_terms[] = {0, (int32_t)phase->depth};
+    const int32_t* terms = phase->useful_terms ? phase->useful_terms + box->first[1] / job->axes[1].box * 2 : all_terms;
+    const Product product = {
+        .left = phase->weights + (group_start + filter) * phase->depth + terms[0],
+        .left_stride = phase->depth,
+        .right = inputs,
+        .offsets = phase->offsets + terms[0],
+        .depth = terms[1] - terms[0],
+        .bias = job->bias ? job->bias + group_start + filter : NULL,
+        .sums = results,
+        .sum_stride = pitch,
+        .bounds = NO_BOUNDS,
+    };
+    (job->sums_in_blocks ? multiply_in_blocks : multiply)(&product, rows, count);
+}
+
 static void write_indices(const Window* job, const Box* box, int64_t slice, float* places) {
     const Axis *slices = &job->axes[0], *rows = &job->axes[1], *columns = &job->axes[2];
     const Floats across = (Floats){EACH_LANE(LANE)} * (float)columns->step;
@@ -102,7 +123,6 @@ static void slide_directly(const Window* job, const Box* box, float* scratch) {
     const Axis* slices = &job->axes[0];
     const int64_t count = (box->count[1] - 1) * box->row + box->count[2];
     const int64_t pitch = whole_vectors(box->count[1] * box->row) + LANES;
-    const int64_t group_start = box->group * job->filters;
     const int is_dense = job->axes[1].output_step == 1 && job->axes[2].output_step == 1;
     const int zips = job->axes[2].output_step == 2 && job->axes[2].output_length > 1;
     float* const staged = scratch;
@@ -127,18 +147,7 @@ static void slide_directly(const Window* job, const Box* box, float* scratch) {
                     find_maxima(phase, inputs, count, results, spare);
                     write_indices(job, box, slice, spare);
                 } else {
-                    const Product product = {
-                        .left = phase->weights + (group_start + filter) * phase->depth,
-                        .left_stride = phase->depth,
-                        .right = inputs,
-                        .offsets = phase->offsets,
-                        .depth = phase->depth,
-                        .bias = job->bias ? job->bias + group_start + filter : NULL,
-                        .sums = results,
-                        .sum_stride = pitch,
-                        .bounds = NO_BOUNDS,
-                    };
-                    (job->sums_in_blocks ? multiply_in_blocks : multiply)(&product, rows, count);
+                    convolve(job, box, phase, inputs, filter, rows, results, pitch);
                 }
                 for (int64_t m = 0; m < rows; ++m) {
                     const int64_t plane = (box->image * job->filters + filter + m) * slices->output_length + slice;

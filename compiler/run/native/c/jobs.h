@@ -69,6 +69,9 @@ typedef struct {
     /* DIRECT: [filter][channel][tap]. WINOGRAD: [group][block of filters][tap][channel][filter].
        MAXIMUM_AND_INDEX: how far each tap lies from the first in the input's plane. */
     const float* weights;
+    /* If not null, the terms are ordered [kernel row][channel][kernel column], and each box along the rows has a
+       first and an end here. Its other terms read only padding. */
+    const int32_t* useful_terms;
 } Phase;
 
 /* A convolution or a pool. */

@@ -31,51 +31,93 @@ static void combine(int64_t arithmetic, const float* from, const float* others, 
     }
 }
 
-/* Returns floats from which whole vectors of a row can be read: the tensor's own, or else a copy. */
-INLINE const float* floats_of(const Operand* x, int64_t index, int64_t stride, int64_t count, float* copy) {
-    if (x->type == FLOAT32 && stride == 1 && count % LANES == 0) return (const float*)address(x, index);
-    read_strided_row(copy, x, index, stride, count);
+/* Some elements of an operand, along the inner axis. */
+typedef struct {
+    Operand x;
+    int64_t index;
+    int64_t stride;
+    int64_t row_stride; /* to the same elements of the next row */
+} Piece;
+
+/* Returns floats from which whole vectors of a piece can be read: the tensor's own, or else a copy. */
+INLINE const float* floats_of(const Piece* piece, int64_t count, float* copy) {
+    if (piece->x.type == FLOAT32 && piece->stride == 1 && count % LANES == 0)
+        return (const float*)address(&piece->x, piece->index);
+    read_strided_row(copy, &piece->x, piece->index, piece->stride, count);
     return copy;
 }
 
-static void map_piece(const Map* job, int64_t x_index, int64_t other_index, int64_t y_index, int64_t count,
-                      float* row) {
+static void map_piece(const Map* job, const Piece* x, const Piece* other, const Piece* y, int64_t count, float* row) {
     if (job->arithmetic == MOVE) {
-        return copy_strided(address(&job->y, y_index), job->y_strides[INNER], address(&job->x, x_index),
-                            job->x_strides[INNER], count, job->y.type);
+        return copy_strided(address(&y->x, y->index), y->stride, address(&x->x, x->index), x->stride, count, y->x.type);
     }
     const Epilogue* epilogue = &job->epilogue;
-    const int is_direct = job->y_strides[INNER] == 1 && count % LANES == 0 && rounds_nothing(&job->y, epilogue);
-    float* const to = is_direct ? (float*)address(&job->y, y_index) : row;
-    const float* from = floats_of(&job->x, x_index, job->x_strides[INNER], count, row);
+    const int is_direct = y->stride == 1 && count % LANES == 0 && rounds_nothing(&y->x, epilogue);
+    float* const to = is_direct ? (float*)address(&y->x, y->index) : row;
+    const float* from = floats_of(x, count, row);
     if (job->arithmetic != COPY) {
-        const int64_t stride = job->other_strides[INNER];
-        const float* others = floats_of(&job->other, other_index, stride, stride ? count : LANES, row + PIECE + LANES);
-        combine(job->arithmetic, from, others, stride != 0, to, count);
+        const float* others = floats_of(other, other->stride ? count : LANES, row + PIECE + LANES);
+        combine(job->arithmetic, from, others, other->stride != 0, to, count);
         round_row(to, count, epilogue->rounding);
         from = to;
     }
-    activate(from, to, count, epilogue);
+    if (from != to || epilogue->activation != NONE) activate(from, to, count, epilogue);
     if (is_direct) return;
     round_row(row, count, epilogue->final_rounding);
-    write_strided_row(&job->y, y_index, job->y_strides[INNER], row, count);
+    write_strided_row(&y->x, y->index, y->stride, row, count);
 }
 
-static void map_task(void* untyped, int64_t index, float* row) {
+INLINE int is_transposed(const Piece* piece) {
+    return piece->x.type == FLOAT32 && piece->row_stride == 1 && piece->stride > 1;
+}
+
+/* Copies LANES rows of a transposed piece to where `slot` points, and returns that copy. `count` is at least LANES. */
+static Piece upright(const Piece* piece, int64_t count, char** slot) {
+    const float* const from = (const float*)address(&piece->x, piece->index);
+    float* const to = (float*)*slot;
+    const int64_t pitch = whole_vectors(count), stride = piece->stride;
+    for (int64_t next = 0; next < count; next += LANES) {
+        const int64_t i = MIN(next, count - LANES);
+        Floats square[LANES];
+        UNROLLED for (int k = 0; k < LANES; ++k) square[k] = load(from + (i + k) * stride);
+        transpose(square);
+        UNROLLED for (int k = 0; k < LANES; ++k) store(to + k * pitch + i, square[k]);
+    }
+    return (Piece){.x = {.slot = slot, .type = FLOAT32}, .stride = 1, .row_stride = pitch};
+}
+
+static void map_rows(const Map* job, Piece x, Piece other, Piece y, int64_t rows, int64_t count, float* scratch) {
+    char* copies[] = {(char*)(scratch + 3 * PIECE), (char*)(scratch + (3 + LANES) * PIECE)};
+    if (rows == LANES && count >= LANES) {
+        if (is_transposed(&x)) x = upright(&x, count, &copies[0]);
+        if (is_transposed(&other) && job->arithmetic > COPY) other = upright(&other, count, &copies[1]);
+    }
+    for (int64_t h = 0; h < rows; ++h) {
+        map_piece(job, &x, &other, &y, count, scratch);
+        x.index += x.row_stride;
+        other.index += other.row_stride;
+        y.index += y.row_stride;
+    }
+}
+
+INLINE Piece piece_of(const Map* job, Operand x, const int64_t* strides, int64_t plane, int64_t row, int64_t at) {
+    const int64_t index = outer_offset(job->shape, strides, plane) + row * strides[OUTER] + at * strides[INNER];
+    return (Piece){x, index, strides[INNER], strides[OUTER]};
+}
+
+static void map_task(void* untyped, int64_t index, float* scratch) {
     const Map* job = untyped;
     const int64_t parts = divide_up(job->shape[INNER], MAP_TASK), bands = divide_up(job->shape[OUTER], job->band);
     const int64_t first = index % parts * MAP_TASK, end = MIN(first + MAP_TASK, job->shape[INNER]);
     const int64_t top = index / parts % bands * job->band, plane = index / parts / bands;
-    const int64_t x_start = outer_offset(job->shape, job->x_strides, plane);
-    const int64_t other_start = outer_offset(job->shape, job->other_strides, plane);
-    const int64_t y_start = outer_offset(job->shape, job->y_strides, plane);
-    for (int64_t h = top; h < MIN(top + job->band, job->shape[OUTER]); ++h) {
+    const int64_t bottom = MIN(top + job->band, job->shape[OUTER]);
+    for (int64_t h = top; h < bottom; h += LANES) {
         for (int64_t at = first, count; at < end; at += count) {
             count = MIN(PIECE, end - at);
             if (count > 8 * LANES) count -= count % LANES; /* which needs no copy */
-            map_piece(job, x_start + h * job->x_strides[OUTER] + at * job->x_strides[INNER],
-                      other_start + h * job->other_strides[OUTER] + at * job->other_strides[INNER],
-                      y_start + h * job->y_strides[OUTER] + at * job->y_strides[INNER], count, row);
+            map_rows(job, piece_of(job, job->x, job->x_strides, plane, h, at),
+                     piece_of(job, job->other, job->other_strides, plane, h, at),
+                     piece_of(job, job->y, job->y_strides, plane, h, at), MIN(LANES, bottom - h), count, scratch);
         }
     }
 }

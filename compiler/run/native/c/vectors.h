@@ -64,6 +64,18 @@ INLINE void store(float* to, Floats x) { memcpy(to, &x, sizeof x); }
 
 INLINE Floats every_second(const float* from) { return SHUFFLE(load(from), load(from + LANES), EVEN); }
 
+/* Exchanges rows and lanes, by zipping the upper half of the rows with the lower half until they are back in order. */
+INLINE void transpose(Floats rows[LANES]) {
+    UNROLLED for (int round = 1; round < LANES; round *= 2) {
+        Floats zipped[LANES];
+        UNROLLED for (int i = 0; i < LANES / 2; ++i) {
+            zipped[2 * i] = SHUFFLE(rows[i], rows[i + LANES / 2], ZIP_LOW);
+            zipped[2 * i + 1] = SHUFFLE(rows[i], rows[i + LANES / 2], ZIP_HIGH);
+        }
+        UNROLLED for (int i = 0; i < LANES; ++i) rows[i] = zipped[i];
+    }
+}
+
 INLINE Ints first_lanes(int64_t count) { return (Ints){EACH_LANE(LANE)} < (int32_t)count; }
 
 #ifndef STORE_FIRST
