@@ -235,16 +235,24 @@ class Op:
 
     def run(self, chip: Chip, view: Callable[[Tensor], Array]) -> None:
         """Computes the results and rounds them into the memory that `view` gives for each tensor."""
+        self.bound_to(chip, view)()
+
+    def bound_to(self, chip: Chip, view: Callable[[Tensor], Array]) -> Callable[[], None]:
+        """Returns what does `run` on these views, as often as it is called."""
         if self.writes_nothing:
-            return
-        with np.errstate(all="ignore"):
-            results = self.execute(chip, self.arrays(view))
-            if not isinstance(results, tuple):
-                results = (results,)
-            for parameter, array in zip(self.output_parameters, results):
-                for tensor in parameter.tensors(self):
-                    saturates = chip.saturates and tensor.dtype == F16 and not self.moves_only
-                    np.copyto(view(tensor), saturated(array) if saturates else array, casting="unsafe")
+            return lambda: None
+        arrays, may_saturate = self.arrays(view), chip.saturates and not self.moves_only
+        targets = [[view(tensor) for tensor in parameter.tensors(self)] for parameter in self.output_parameters]
+
+        def run() -> None:
+            with np.errstate(all="ignore"):
+                results = self.execute(chip, arrays)
+                for own, array in zip(targets, results if isinstance(results, tuple) else (results,)):
+                    for target in own:
+                        saturates = may_saturate and target.dtype == F16
+                        np.copyto(target, saturated(array) if saturates else array, casting="unsafe")
+
+        return run
 
 
 Declaration = TypeVar("Declaration", bound=type[Op])

@@ -177,6 +177,7 @@ class Tensor:
     strides: Shape
     offset: Size = 0
     format: str = "ND"
+    _is_contiguous: bool | None = field(default=None, init=False, repr=False)  # kept, since it multiplies formulas
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tensor):
@@ -278,6 +279,11 @@ class Tensor:
     @property
     def is_contiguous(self) -> bool:
         """Whether aclnn takes the view as contiguous: the offset and the strides of length-1 axes do not count."""
+        if self._is_contiguous is None:
+            object.__setattr__(self, "_is_contiguous", self._has_dense_strides())
+        return bool(self._is_contiguous)
+
+    def _has_dense_strides(self) -> bool:
         dense_stride: Size = 1
         for length, stride in zip(reversed(self.shape), reversed(self.strides)):
             if not always_equal(stride, dense_stride) and not always_equal(length, 1):
@@ -317,8 +323,10 @@ class Tensor:
     def with_sizes(self, value: Callable[[Size], Size]) -> Tensor:
         """Returns the view with each size replaced by its `value`."""
         shape = tuple(map(value, self.shape))
-        strides = dense_strides(shape) if self.is_contiguous else list(map(value, self.strides))
-        return self._view(shape, strides, value(self.offset)).with_format(self.format)
+        if self.is_contiguous:
+            offset = 0 if always_empty(shape) else value(self.offset)
+            return Tensor(self.buffer, shape, dense_strides(shape), offset, self.format)
+        return self._view(shape, list(map(value, self.strides)), value(self.offset)).with_format(self.format)
 
     def with_lengths(self, shape: Sequence[Size]) -> Tensor:
         """Returns a view with the same strides, and other lengths that are known to fit."""

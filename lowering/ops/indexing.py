@@ -13,8 +13,8 @@ from onnx2cann.lowering.declare.parameters import Tensors, c_name, result, updat
 from onnx2cann.lowering.declare.reports import CANDLE, Report
 from onnx2cann.lowering.ir.dtypes import BF16, BOOL, F16, F32, F64, I8, I16, I32, I64, INTEGERS, U8, U16
 from onnx2cann.lowering.ir.refusal import KernelFault
-from onnx2cann.lowering.ir.sizes import StaticShape, same_shape
-from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor, TensorType
+from onnx2cann.lowering.ir.sizes import StaticShape, same_shape, static_sizes
+from onnx2cann.lowering.ir.tensor import Array, Shape, Tensor, TensorType, dense_strides
 from onnx2cann.lowering.ops.assembly import MOVABLE, check_dim, off_axis, with_lengths
 from onnx2cann.lowering.target.chips import A2, A3, F310B, F310P, F910, F950, SINCE_A2, Chip
 
@@ -289,4 +289,7 @@ class Scatter(Op):
     def simulate(self, x: Array, index: Array, src: Array) -> Array:
         places = _places_along(self.dim, in_range(index, x.shape[self.dim]))
         used = src[tuple(slice(length) for length in index.shape)]
-        return _scattered(x, places, used, self.REDUCTIONS[self.reduce])
+        # NumPy takes one flat index several times quicker than one for each axis. Small terms are added first.
+        steps = static_sizes(dense_strides(x.shape))
+        flat = sum(sorted((place * np.intp(step) for place, step in zip(places, steps)), key=np.size))
+        return _scattered(x.ravel(), (np.ravel(flat),), used.ravel(), self.REDUCTIONS[self.reduce]).reshape(x.shape)

@@ -73,10 +73,10 @@ def prepare(op: Op, chip: Chip, memory: Memory, exact_sums: bool) -> PreparedKer
 
 
 def in_numpy(op: Op, chip: Chip, memory: Memory) -> PreparedKernel:
-    """Only inputs and outputs move from run to run, so the other views are made once."""
-    settled = (x for x in (*op.inputs, *op.outputs) if x.buffer.storage in (Storage.ARENA, Storage.WEIGHT))
-    views = {id(x): memory.view(x) for x in settled}
-    return partial(op.run, chip, lambda x: views[id(x)] if id(x) in views else memory.view(x))
+    """Only the program's inputs and outputs move from run to run, so other calls keep their views."""
+    if any(x.buffer.storage in (Storage.INPUT, Storage.OUTPUT) for x in (*op.inputs, *op.outputs)):
+        return partial(op.run, chip, memory.view)
+    return op.bound_to(chip, memory.view)
 
 
 def compiled(op: Op, chip: Chip, memory: Memory, activation: Op | None = None, exact_sums: bool = False) -> Job | None:
