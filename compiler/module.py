@@ -117,8 +117,11 @@ class Module:
 
     @property
     def caveats(self) -> list[str]:
-        calls = self.routine.calls
-        counts = Counter((call.name, caveat) for call in calls if (caveat := call.op.caveat(self.chip)))
+        """Those of every set of shapes, each with the most calls that one set has."""
+        calls, counts = list[Call](), Counter[tuple[str, str]]()
+        for own in (variant.routine.calls for variant in self.variants):
+            calls += own
+            counts |= Counter((call.name, caveat) for call in own if (caveat := call.op.caveat(self.chip)))
         notes = [f"{count} calls of {name} {caveat}" for (name, caveat), count in counts.items()]
         if self.is_quantised:
             notes.append("the calls compute this quantised model in floating point; only `export` gives INT8's speed")

@@ -3,6 +3,7 @@
 Places are shares of the picture's width and height, so that a page can draw them at any size.
 """
 
+import colorsys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -66,7 +67,12 @@ class Cluster(NamedTuple):
 
 
 def colour(label: int) -> str:
-    return _PALETTE[label % len(_PALETTE)]
+    """Beyond the palette, each class turns the hue by the golden ratio, and stays clear of a difference's red."""
+    if 0 <= label < len(_PALETTE):
+        return _PALETTE[label]
+    hue = 0.08 + 0.8 * (label * 0.618034 % 1)
+    levels = colorsys.hls_to_rgb(hue, 0.55 + 0.1 * (label % 3), 0.7)
+    return "#" + bytes(round(255 * level) for level in levels).hex()
 
 
 def clusters(changed: Array) -> list[Cluster]:

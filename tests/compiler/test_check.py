@@ -30,3 +30,13 @@ def test_unlisted_calls_make_one_warning_and_strict_refuses_them(cli):
     assert cli("compile", "m.onnx", "--soc", "Ascend310B4").err.count("not listed") == 1
     with pytest.raises(onnx2cann.Error, match="not listed for the 310B"):
         onnx2cann.compile("m.onnx", soc="Ascend310B4", strict=True)
+
+
+def test_a_caveat_of_a_later_set_of_shapes_is_given():
+    model = parse_model("g (float[1,3,h,w] x, float[1,4,4,2] grid) => (y) { y = GridSample(x, grid) }")
+
+    def caveats(*sizes):
+        return onnx2cann.compile(model, soc="Ascend310P3", dynamic_image_size=sizes)._module.caveats
+
+    assert not caveats((8, 8), (16, 16))
+    assert ["AI CPU" in caveat for caveat in caveats((8, 8), (128, 128))] == [True]

@@ -31,6 +31,7 @@ class Explanation:
     notes: list[str] = field(default_factory=list)
     suspects_the_input: bool = False  # whether the two sides seem to have been fed differently
     blames_a_tensor: bool = False  # whether one quantised tensor is enough to fail
+    blames_ties: bool = False  # whether the oracle's indices at near ties would take most of the error away
 
 
 def explain(
@@ -72,11 +73,14 @@ def explain(
         notes += share_of_the_frames(runner, sample, run)
     if runner.module and runner.module.is_quantised and (blame := blame_a_tensor(comparison, run)):
         return Explanation(layers, {"node": blame.node}, saturating, [blame.note, *notes], blames_a_tensor=True)
-    notes += _tie_notes(comparison, run)
+    tie_notes = _tie_notes(comparison, run)
+    notes += tie_notes
     if runner.module and runner.module.is_quantised and not runner.board:
         rounding = max(rounding, _INT8_ROUNDING)
     culprit = first_to_go_wrong(runner.model, layers, list(run.got), rounding)
-    return Explanation(layers, culprit, saturating, notes, suspects_the_input=bool(suspicions))
+    return Explanation(
+        layers, culprit, saturating, notes, suspects_the_input=bool(suspicions), blames_ties=bool(tie_notes)
+    )
 
 
 def _explain_om_dump(comparison: Comparison, with_msprobe: bool) -> Explanation:

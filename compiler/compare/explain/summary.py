@@ -20,6 +20,8 @@ def layers_summary(comparison: Comparison, explanation: Explanation) -> str:
     if comparison.verdict.faults:
         if explanation.suspects_the_input:
             return "No layer is to blame, since the difference starts in the input."
+        if explanation.blames_ties:
+            return "No layer computes wrongly: rounding picks other indices at near ties, and the loss comes from that."
         return "No single layer is to blame: none that reaches an output adds more than rounding does."
     worst = max(layers, key=_error)
     if _error(worst) <= _LARGE:

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import onnx2cann
+from onnx2cann.compiler.tasks.drawing import colour
 from tests.support import parse_model, random_array
 
 ODD_NAME = "=<img src=x onerror=alert(1)>"
@@ -256,3 +257,21 @@ def test_a_blemish_in_a_restored_picture_is_ringed(show, tmp_path):
     model = "g (float[1,3,64,64] x) => (y) { y = Identity(x) }"
     page = show(judged_as_a_board(tmp_path, model, {"a": (x, board)}, task="restoration"))
     np.testing.assert_allclose(np.multiply(rings(page.locator(".picture")), 64), [[10, 40, 14, 44]], atol=4)
+
+
+def test_a_loss_from_near_ties_is_not_said_to_have_no_cause(show):
+    model = parse_model("""g (float[1,1,16,16] x) => (y) {
+        p, i = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)
+        y = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(p, i) }""")
+    page = show(onnx2cann.compare(model, 1 + random_array((1, 1, 16, 16)) / 2e4, precision="fp16"))
+    assert page.inner_text("h1").startswith("FAIL") and "near ties" in page.inner_text("#layers-summary")
+
+
+def test_backticks_in_a_name_stay_in_the_notes(show):
+    model = parse_model("g (float[8] x) => (y) { y = Relu(x) }")
+    model.graph.node[0].output[0] = model.graph.output[0].name = "a`b`c"
+    assert "'a`b`c'" in show(onnx2cann.compare(model)).inner_text("#notes")
+
+
+def test_each_of_cocos_classes_has_a_colour_of_its_own():
+    assert len({RED, *map(colour, range(80))}) == 81
