@@ -89,8 +89,15 @@ INLINE Bounds bounds_of(const Epilogue* epilogue) {
     return epilogue->activation == CLAMP ? (Bounds){(float)epilogue->low, (float)epilogue->high} : NO_BOUNDS;
 }
 
+INLINE void write_bounded(const Operand* y, int64_t index, const float* row, int64_t count, Bounds bounds) {
+    float* const to = (float*)address(y, index);
+    for (int64_t i = 0; i < count; i += LANES)
+        store_up_to(to + i, clamp(load(row + i), bounds.low, bounds.high), count - i);
+}
+
 /* Finishes a row of scratch memory and writes it. That may change the row, up to the end of its last vector. */
 INLINE void emit_row(const Operand* y, int64_t index, float* row, int64_t count, const Epilogue* epilogue) {
+    if (only_bounds(y, epilogue)) return write_bounded(y, index, row, count, bounds_of(epilogue));
     if (count < LANES || !rounds_nothing(y, epilogue)) {
         finish_row(row, count, epilogue);
         return write_row(y, index, row, count);

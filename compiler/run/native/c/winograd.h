@@ -66,6 +66,9 @@ static void spread_inputs(const float* staged, const int32_t* offsets, int64_t t
 INLINE void spread_weights(const float* weights, int64_t tap_stride, int64_t count, float* to, const int row) {
     for (int64_t t = 0; t < count; t += LANES) {
         Floats g[6], mixed[3];
+        /* The next block of filters follows these nine taps. Each row fetches two of its taps. */
+        if (row < 5) __builtin_prefetch(weights + (9 + 2 * row) * tap_stride + t, 0, 2);
+        if (row < 4) __builtin_prefetch(weights + (10 + 2 * row) * tap_stride + t, 0, 2);
         UNROLLED for (int j = 0; j < 3; ++j) {
             UNROLLED for (int i = 0; i < 3; ++i) g[i] = load(weights + (3 * i + j) * tap_stride + t);
             transform_weights(g, 1, g, 1);
@@ -186,11 +189,34 @@ static int has_outlier(const Window* job, const Box* box, const float* peaks, in
     return total(choose(found, splat(1), splat(0))) > 0;
 }
 
+/* Turns one filter's sums into its outputs, and writes those. */
+static void write_filter(Window* job, const Box* box, int64_t filter, const float* sums, int64_t stride,
+                         float* results) {
+    const Axis *rows = &job->axes[1], *columns = &job->axes[2];
+    const int64_t tiles = box->count[1] * box->row, pitch = whole_vectors(tiles);
+    const int64_t top = 4 * box->first[1], height = MIN(4 * box->count[1], rows->output_length - top);
+    const int64_t left = 4 * box->first[2], count = MIN(4 * box->row, columns->output_length - left);
+    const int64_t width = columns->output_length;
+    const int64_t first = ((box->image * job->filters + filter) * rows->output_length + top) * width + left;
+    for (int64_t h = 0; h < height; ++h) prefetch_to_write(&job->y, first + h * width, count);
+    const float bias = job->bias ? job->bias[box->group * job->filters + filter] : 0;
+    if (gather_sums(sums, stride, tiles, bias, results, pitch) != 0)
+        __atomic_store_n(&job->is_void, 1, __ATOMIC_RELAXED);
+    const int is_bounded = only_bounds(&job->y, &job->epilogue);
+    if (!is_bounded) finish_row(results, 16 * pitch, &job->epilogue);
+    for (int64_t h = 0; h < height; ++h) {
+        const float* row = results + 4 * (h % 4 * pitch + h / 4 * box->row);
+        if (is_bounded) {
+            write_bounded(&job->y, first + h * width, row, count, bounds_of(&job->epilogue));
+        } else {
+            write_row(&job->y, first + h * width, row, count);
+        }
+    }
+}
+
 static void slide_winograd(Window* job, const Box* box, float* scratch) {
     if (job->has_outlying_weight) __atomic_store_n(&job->is_void, 1, __ATOMIC_RELAXED);
     if (__atomic_load_n(&job->is_void, __ATOMIC_RELAXED)) return;
-    const Axis* rows = &job->axes[1];
-    const Axis* columns = &job->axes[2];
     const int64_t tiles = box->count[1] * box->row;
     const int64_t pitch = whole_vectors(tiles);
     const int64_t channels = job->channels;
@@ -237,19 +263,7 @@ static void slide_winograd(Window* job, const Box* box, float* scratch) {
             }
         }
         for (int64_t m = filter; m < MIN(filter + BLOCK, box->end_filter); ++m) {
-            const float bias = job->bias ? job->bias[group * job->filters + m] : 0;
-            if (gather_sums(sums + (m - filter) * pitch, sum_stride, tiles, bias, results, pitch) != 0) {
-                __atomic_store_n(&job->is_void, 1, __ATOMIC_RELAXED);
-            }
-            finish_row(results, 16 * pitch, &job->epilogue);
-            const int64_t top = 4 * box->first[1];
-            const int64_t left = 4 * box->first[2];
-            const int64_t plane = box->image * job->filters + m;
-            for (int64_t h = 0; h < MIN(4 * box->count[1], rows->output_length - top); ++h) {
-                const int64_t index = (plane * rows->output_length + top + h) * columns->output_length + left;
-                const float* row = results + 4 * (h % 4 * pitch + h / 4 * box->row);
-                write_row(&job->y, index, row, MIN(4 * box->row, columns->output_length - left));
-            }
+            write_filter(job, box, m, sums + (m - filter) * pitch, sum_stride, results);
         }
     }
 }
