@@ -18,8 +18,9 @@ from onnx2cann.caching import cached_property
 from onnx2cann.lowering.ir.sizes import ceil_div
 from onnx2cann.lowering.ir.tensor import Array
 
-_STAGED_VECTORS = 12_500  # a box's input should stay in the second-level cache, which is larger where vectors are
-_ROW_FLOATS = 1200  # and its results in the first
+# A box's input should stay in the second-level cache. Processors with wider vectors have a larger one.
+_STAGED_VECTORS = 12_500
+_ROW_FLOATS = 1200  # a box's results should stay in the first-level cache
 _TASK_COST = 1000  # in vector operations, as are all costs here
 
 WINOGRAD_OUTPUTS = 4  # along each side of a tile
@@ -235,10 +236,8 @@ class Workload:
         staged_rows = self.channels * staged_size((slices, rows), box)
         staging = 4 * staged / self.lanes + 60 * staged_rows
         boxes = cut.tasks // (self.images * cut.filter_parts)
-        if (
-            self.images == 1 and boxes % self.threads != 0 and boxes < 4 * self.threads
-        ):  # the input is then in another core's cache
-            staging *= 2
+        if self.images == 1 and boxes % self.threads != 0 and boxes < 4 * self.threads:
+            staging *= 2  # the input is then in another core's cache
 
         waves = ceil_div(cut.tasks, self.threads) + 0.1  # some slack, since the threads never keep in step
         return waves * (multiplying * cache_penalty + staging + _TASK_COST)

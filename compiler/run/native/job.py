@@ -73,6 +73,7 @@ class Job:
         self.chip = chip
         self.threads = thread_count()
         self.steps: list[Launch | PreparedKernel] = []
+        self.copied_bytes = 0  # that it holds for copies of tensors
         self._memory = memory
         self.is_fused = activation is not None
         self._ops = [op] if activation is None else [op, activation]
@@ -113,6 +114,7 @@ class Job:
 
     def own_tensor(self, array: Array) -> Tensor:
         """Returns a tensor in a contiguous array, which then lives as long as the job."""
+        self.copied_bytes += array.nbytes
         x = Tensor.empty(array.dtype, array.shape)
         self._own_slots[x.buffer] = self.new("char**", self.pointer(array))
         return x
@@ -132,6 +134,7 @@ class Job:
 
     def derived(self, x: Tensor, target: Array, fill: Callable[[Array, Array], None]) -> CData:
         """Returns a pointer to `target`, which is filled from `x`: once for a weight, and otherwise on every run."""
+        self.copied_bytes += target.nbytes
         if (weight := x.value) is not None:
             fill(target, weight)
         else:

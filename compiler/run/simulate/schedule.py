@@ -28,6 +28,7 @@ from onnx2cann.lowering.routine import Call
 from onnx2cann.lowering.target.chips import Chip
 
 _MOST_UNROLLED = 20_000  # calls
+_MOST_COPIED = 2**26  # bytes; each unrolled step has a job of its own, which may copy a weight
 
 Result = TypeVar("Result")
 
@@ -141,11 +142,15 @@ class Schedule:
 
     @cached_property
     def unrolled(self) -> list[PreparedKernel] | None:
-        """A whole run with every step of its loops, if no data decides their sizes. So it is with a recurrent layer."""
+        """A whole run with every step of its loops, as of a recurrent layer.
+
+        None if data decides a size or a jump, or if the steps would take too much memory.
+        """
         calls, kernels = self._routine.calls, self.fused_kernels
         if not self._loop_starts or any(isinstance(call.op, Measuring | Read) for call in calls):
             return None
         steps: list[Launch | PreparedKernel] = []
+        copied_bytes = 0
         for count, position in enumerate(self.order()):
             call = calls[position]
             kernel = kernels.get(call)
@@ -154,7 +159,11 @@ class Schedule:
             if isinstance(call.op, Bookkeeping):
                 run_call(call, kernels[call])
             elif isinstance(kernel, ResizingKernel):
-                steps += _steps(call, run_call(call, kernel.for_many_runs))
+                sized = run_call(call, kernel.for_many_runs)
+                copied_bytes += sized.copied_bytes if isinstance(sized, Job) else 0
+                if copied_bytes > _MOST_COPIED:
+                    return None
+                steps += _steps(call, sized)
             else:
                 steps += _steps(call, kernel)
         return in_series(steps)

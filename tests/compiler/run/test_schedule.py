@@ -9,6 +9,7 @@ from onnx2cann.compiler.optimise.memory_plan import MemoryPlan
 from onnx2cann.compiler.optimise.verify_plan import verify_plan
 from onnx2cann.compiler.run.simulate import schedule
 from onnx2cann.compiler.run.simulate.machine import Machine
+from onnx2cann.lowering.rules import loops
 from tests.support import assert_close, names, oracle, parse_model, random_array, random_feeds
 
 MODEL = parse_model(
@@ -47,3 +48,17 @@ def test_a_recurrent_layer_takes_new_data_in_every_run(most_calls, monkeypatch):
         for name in "yh":
             assert_close(got[name], want[name], 1e-4)
     assert (machine._schedule.unrolled is None) == (most_calls == 100)
+
+
+@pytest.mark.parametrize(("steps", "is_unrolled"), [(100, True), (400, False)])
+def test_a_loop_is_not_unrolled_into_many_copies_of_a_weight(steps, is_unrolled, monkeypatch):
+    monkeypatch.setattr(loops, "MAX_UNROLLED_NODES", 0)  # so that it becomes a While
+    text = f"""g (float[{steps},80,2,2] x) => (y) {{
+        y = Loop<body = b (int64 i, bool go) => (bool again, float[1,80,2,2] row) {{
+            again = Identity(go)  index = Unsqueeze(i, axes)  frame = Gather(x, index)
+            row = ConvTranspose<pads = [1, 1, 1, 1]>(frame, w) }}>(steps, yes) }}"""
+    model = parse_model(text, w=random_array((80, 80, 3, 3)), axes=[0], steps=steps, yes=True)
+    module, feeds = onnx2cann.compile(model)._module, random_feeds(model)
+    machine = Machine(module.variants[0], module.chip)
+    assert_close(machine.run(feeds)["y"], oracle(model, feeds)["y"], 1e-5)
+    assert (machine._schedule.unrolled is not None) == is_unrolled
