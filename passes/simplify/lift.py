@@ -8,6 +8,8 @@ import numpy as np
 
 from onnx2cann.passes.graph import Node, Shape, Value
 
+_MOST_CHANNELS = 2**24  # of a GroupNormalization whose parameters must be spread over them
+
 _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
 
 # Attributes that later became inputs, in the order of those inputs.
@@ -166,6 +168,9 @@ def _spread_parameters_over_channels(node: Node) -> list[Node]:
     channels = x.shape[1] if x.shape and x.rank > 1 else None
     if not isinstance(channels, int) or groups < 1:
         node.problem = "GroupNormalization needs a group, and a number of channels that is known at compile time"
+        return [node]
+    if channels > _MOST_CHANNELS:
+        node.problem = f"it has {channels} channels, over the limit of {_MOST_CHANNELS}"
         return [node]
     group_of_channel = Value.constant("group_of_channel", np.arange(channels) * groups // channels)
     spread = [Value(f"{value.name}.channels") for value in parameters]

@@ -11,6 +11,7 @@ from onnx2cann.passes.simplify.nodes import Nodes, numbers_like
 
 MAX_CANDIDATES = 4096  # the plugin's page says that only so many of an image's best scores take part
 MAX_OUTPUT_BOXES = 2**20
+MAX_CLASSES = 2**16
 
 
 def efficient_nms(
@@ -88,6 +89,8 @@ def _sizes(boxes: Value, scores: Value, anchors: Value | None) -> tuple[int, int
     if scores.static_shape is None or scores.rank != 3 or 0 in scores.static_shape:
         raise ValueError(f"it needs scores of a fixed shape [images, boxes, classes], got {scores.type_text}")
     images, count, classes = scores.static_shape
+    if classes > MAX_CLASSES:
+        raise ValueError(f"it has {classes} classes, over the limit of {MAX_CLASSES}")
     if boxes.static_shape not in ((images, count, 4), (images, count, 1, 4), (images, count, classes, 4)):
         raise ValueError(f"the boxes {boxes.type_text} do not fit the scores {scores.type_text}")
     if anchors is not None and anchors.static_shape not in ((1, count, 4), (images, count, 4)):

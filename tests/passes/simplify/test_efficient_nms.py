@@ -114,3 +114,10 @@ def test_a_setting_may_be_a_list_of_one_and_must_make_sense():
     model, _ = custom_model("TRT::EfficientNMS_TRT", inputs, outputs=4, **DEFAULTS | {"box_coding": 2})
     with pytest.raises(onnx2cann.Error, match="box_coding 0 or 1"):
         onnx2cann.compile(model)
+
+
+def test_an_absurd_number_of_classes_is_refused():
+    model, _ = custom_model("TRT::EfficientNMS_TRT", scene(np.random.default_rng(0), 1, 5, 2), outputs=4, **DEFAULTS)
+    model.graph.input[1].type.tensor_type.shape.dim[2].dim_value = 2**40
+    with pytest.raises(onnx2cann.Error, match="classes, over the limit"):
+        onnx2cann.compile(model)
