@@ -136,8 +136,10 @@ def table(every: Sequence[Point]) -> Iterator[str]:
         row = [each for each in every if each.figures is first.figures]
         if first is not row[0]:
             continue
+        int8 = ", INT8" if first.figures.int8 else ""
+        aipp = ", AIPP" if first.figures.aipp else ""
         cells = [
-            first.model.name + (", INT8" if first.figures.int8 else "") + (", AIPP" if first.figures.aipp else ""),
+            first.model.name + int8 + aipp,
             first.figures.soc.removeprefix("Ascend"),
             ", ".join(str(each.batch) for each in row),
             ", ".join(f"{each.published_seconds * 1e3:g}" for each in row),

@@ -85,7 +85,9 @@ def _show_outputs(outputs: Sequence[Row]) -> None:
     """An error that does not count for an output says nothing about it, and is left out."""
     channels = [_figure(y["error"]) if y["is_raw"] else "" for y in outputs]
     wholes = ["" if y["overall_error"] is None else _figure(y["overall_error"]) for y in outputs]
-    headers = ["output", "judged by", "", "worst channel" if any(channels) else "", "as a whole" if any(wholes) else ""]
+    channel_header = "worst channel" if any(channels) else ""
+    whole_header = "as a whole" if any(wholes) else ""
+    headers = ["output", "judged by", "", channel_header, whole_header]
     print()
     print_table(headers, ([y["name"], y["judged_by"], _mark(y), *both] for y, *both in zip(outputs, channels, wholes)))
 

@@ -124,6 +124,7 @@ class _Block:
         if message.crop and message.padding and 0 in self._values(_CROP[2:]):
             raise self._error("crop with padding needs crop_size_w and crop_size_h", "give both")
         is_yuv, converts = input_format == YUV420SP, message.csc_switch
+        default_matrix = _YUV_TO_BGR if is_yuv else _RGB_TO_YUV
         return Aipp(
             input_format,
             message.related_input_rank,
@@ -131,7 +132,7 @@ class _Block:
             swaps_rb_or_uv=message.rbuv_swap_switch,
             skips_first_byte=message.ax_swap_switch,
             crop=self._values(_CROP) if message.crop else (),
-            matrix=self._values(_MATRIX, _YUV_TO_BGR if is_yuv else _RGB_TO_YUV) if converts else (),
+            matrix=self._values(_MATRIX, default_matrix) if converts else (),
             input_bias=self._values(_INPUT_BIAS, _DEFAULT_BIAS) if converts and is_yuv else (0, 0, 0),
             output_bias=self._values(_OUTPUT_BIAS, _DEFAULT_BIAS) if converts and not is_yuv else (0, 0, 0),
             mean=self._values(_MEAN[:3]),

@@ -32,18 +32,18 @@ def add(job: Job, x: Tensor, axes: Sequence[Axis], fields: Fields) -> None:
     """`fields` gives the weights, which must be finite, the bias, the rounding and the epilogue."""
     _, rows, columns = axes
     images, channels, *_ = x.static_shape
-    planes, height, width, lanes = images * channels, rows.output_length, columns.output_length, job.kernels.lanes
+    planes, height, width = images * channels, rows.output_length, columns.output_length
     row_shifts, row_remainders = np.divmod(rows.phases[0].reads, rows.step)
     column_shifts, column_remainders = np.divmod(columns.phases[0].reads, columns.step)
     first_row, reach, runs = int(row_shifts.min()), int(np.ptp(row_shifts)), rows.step * columns.step
 
     band = _band(job, height, width, reach, runs)
-    margin = _whole_vectors(int(abs(column_shifts).max()), lanes)
-    run_stride = _whole_vectors((band + reach) * width, lanes) + 2 * margin + lanes
+    margin = job.kernels.whole_vectors(int(abs(column_shifts).max()))
+    run_stride = job.kernels.whole_vectors((band + reach) * width) + 2 * margin + job.kernels.lanes
     bundle = max(min(_STAGED_FLOATS // (runs * run_stride), planes // (2 * job.threads)), 1)
     row_offsets = row_remainders * columns.step * run_stride + (row_shifts - first_row) * width
     offsets = np.add.outer(row_offsets, column_remainders * run_stride + column_shifts)
-    masks = _masks(columns, _whole_vectors(band * width, lanes))
+    masks = _masks(columns, job.kernels.whole_vectors(band * width))
     layout = {
         "x": dense_operand(job, x),
         "y": job.operand(job.result),
@@ -73,10 +73,6 @@ def add(job: Job, x: Tensor, axes: Sequence[Axis], fields: Fields) -> None:
     job.add_launch(
         C.DEPTHWISE_KERNEL, job.new("Depthwise*", layout | fields), tasks=tasks, scratch=2 * staged, work=work
     )
-
-
-def _whole_vectors(count: int, lanes: int) -> int:
-    return ceil_div(count, lanes) * lanes
 
 
 def _band(job: Job, height: int, width: int, reach: int, runs: int) -> int:

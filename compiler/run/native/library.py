@@ -10,6 +10,7 @@ from typing import Any
 
 from onnx2cann.compiler.run.native._jobs import ffi as ffi
 from onnx2cann.errors import Error
+from onnx2cann.lowering.ir.sizes import ceil_div
 
 _LOG = logging.getLogger("onnx2cann")
 
@@ -37,6 +38,10 @@ class KernelSet:
     tile_columns: int
     tasks: list[CData]  # the C function for each member of `enum Kernel`
     run_launches: Callable[..., int]  # releases the GIL
+
+    def whole_vectors(self, floats: int) -> int:
+        """Returns the number, rounded up to a multiple of the lanes."""
+        return ceil_div(floats, self.lanes) * self.lanes
 
 
 @cache

@@ -41,7 +41,7 @@ def resample(job: Job, op: Upsample) -> bool:
 
 def _describe_taps(job: Job, taps: Taps) -> Fields:
     lanes = job.kernels.lanes
-    pitch = ceil_div(taps.out_length, lanes) * lanes
+    pitch = job.kernels.whole_vectors(taps.out_length)
     outputs = np.arange(pitch)  # those past the end repeat the last
     indices = taps.indices.take(outputs, axis=1, mode="clip").astype(np.int32)
     weights = taps.weights.take(outputs, axis=1, mode="clip").astype(F32)

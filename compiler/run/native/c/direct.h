@@ -138,7 +138,8 @@ static void slide_directly(const Window* job, const Box* box, float* scratch) {
             for (const Phase* phase = job->phases; phase < job->phases + job->phase_count; ++phase) {
                 const int64_t slice = (box->first[0] + d) * slices->output_step + phase->origin[0];
                 if (slice >= slices->output_length) continue;
-                float* const results = phase->origin[2] % 2 ? odd : even;
+                const int is_odd = phase->origin[2] % 2;
+                float* const results = is_odd ? odd : even;
                 if (job->method == MEAN) {
                     take_means(phase, inputs, count, (float)job->divisor, results);
                 } else if (job->method == MAXIMUM) {
@@ -155,7 +156,7 @@ static void slide_directly(const Window* job, const Box* box, float* scratch) {
                         write_dense(job, box, plane, results + m * pitch, spare);
                     } else if (!zips) {
                         write_phase(job, box, phase, plane, results + m * pitch);
-                    } else if (results == odd) {
+                    } else if (is_odd) {
                         write_two_phases(job, box, phase, plane, even + m * pitch, odd + m * pitch, spare);
                     }
                 }
