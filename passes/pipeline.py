@@ -52,7 +52,10 @@ def import_model(
 
 @dataclass(frozen=True)
 class _Simplifier:
-    """Runs the passes that the main graph and every subgraph go through."""
+    """Runs the passes that the main graph and every subgraph go through.
+
+    A closure that named itself would be a reference cycle, and keep the model's message in memory after importing.
+    """
 
     evaluate: Evaluate
     guesser: TypeGuesser

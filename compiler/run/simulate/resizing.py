@@ -1,5 +1,6 @@
 """Runs a call whose sizes only a run knows."""
 
+from onnx2cann.caching import cached_property
 from onnx2cann.compiler.run.memory import Memory
 from onnx2cann.compiler.run.native.launches import PreparedKernel
 from onnx2cann.compiler.run.simulate.kernels import in_numpy, prepare
@@ -42,7 +43,7 @@ class ResizingKernel:
             self._prepared[sizes] = self._quickest(op)
         self._prepared[sizes]()
 
-    @property
+    @cached_property
     def is_always_small(self) -> bool:
         return _is_small(self._op)
 

@@ -61,7 +61,7 @@ static void map_piece(const Map* job, const Piece* x, const Piece* other, const 
         round_row(to, count, epilogue->rounding);
         from = to;
     }
-    if (from != to || epilogue->activation != NONE) activate(from, to, count, epilogue);
+    activate(from, to, count, epilogue);
     if (is_direct) return;
     round_row(row, count, epilogue->final_rounding);
     write_strided_row(&y->x, y->index, y->stride, row, count);
@@ -88,9 +88,10 @@ static Piece upright(const Piece* piece, int64_t count, char** slot) {
 
 static void map_rows(const Map* job, Piece x, Piece other, Piece y, int64_t rows, int64_t count, float* scratch) {
     char* copies[] = {(char*)(scratch + 3 * PIECE), (char*)(scratch + (3 + LANES) * PIECE)};
+    const int reads_other = job->arithmetic != MOVE && job->arithmetic != COPY;
     if (rows == LANES && count >= LANES) {
         if (is_transposed(&x)) x = upright(&x, count, &copies[0]);
-        if (is_transposed(&other) && job->arithmetic > COPY) other = upright(&other, count, &copies[1]);
+        if (reads_other && is_transposed(&other)) other = upright(&other, count, &copies[1]);
     }
     for (int64_t h = 0; h < rows; ++h) {
         map_piece(job, &x, &other, &y, count, scratch);

@@ -95,9 +95,11 @@ static void work(int64_t thread, float* scratch) {
     }
 }
 
+#define BUSY_SPINS 500
+
 /* A short wait is spent on the processor, since even a yield that returns at once delays a short call. */
-static void wait_a_moment(int spin) {
-    if (spin >= 500) return (void)sched_yield();
+static void wait_a_moment(int64_t spin) {
+    if (spin >= BUSY_SPINS) return (void)sched_yield();
 #ifdef __x86_64__
     __builtin_ia32_pause();
 #endif
@@ -160,7 +162,7 @@ static int64_t run_tasks(Task task, void* job, int64_t count, int64_t scratch_fl
     }
     work(0, scratch);
     atomic_fetch_add(&pool.generation, 1);
-    for (int spin = 0; atomic_load(&pool.helping); spin += spin < SPINS) wait_a_moment(spin);
+    for (int64_t spin = 0; atomic_load(&pool.helping); ++spin) wait_a_moment(spin);
     pthread_mutex_unlock(&pool.owner);
     return 0;
 }
