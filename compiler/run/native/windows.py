@@ -60,6 +60,8 @@ class _Window:
 
 def convolution(job: Job, op: Convolution, sums_in_blocks: bool = False) -> bool:
     """Only the direct kernel can sum in blocks."""
+    if (op.transposed or max(op.dilation) > 1) and not _has_finite_weight(job, op):
+        return False  # their kernels add or leave out terms of padding
     images, all_channels, *_ = op.x.static_shape
     groups = static(op.groups)
     channels, filters = all_channels // groups, static(op.out_channels) // groups
@@ -94,13 +96,7 @@ def _direct(job: Job, op: Convolution, window: _Window) -> Launch | None:
     block = min(window.filters, job.kernels.tile_rows)
     _, rows, _ = window.axes
     is_widely_dilated = max(op.dilation) > 1 and rows.input_length <= _WIDE_DILATION * rows.reach
-    skips = (
-        is_widely_dilated
-        and op.x.rank == 4
-        and not op.transposed
-        and not window.sums_in_blocks
-        and _has_finite_weight(job, op)
-    )
+    skips = is_widely_dilated and op.x.rank == 4 and not op.transposed and not window.sums_in_blocks
     weights = _direct_weights(job, op, window.axes, by_kernel_row=skips)
     return _cheapest(job, replace(window, block=block, weights=weights, skips_padding=skips), C.DIRECT)
 
@@ -127,7 +123,7 @@ def _as_bias(job: Job, op: Convolution, bias: Array) -> Array:
 
 
 def _has_finite_weight(job: Job, op: Convolution) -> bool:
-    """Only then is dropping a term the same as multiplying the padding."""
+    """Whether it is known to be, so that a term of padding is 0 and never NaN."""
     return op.weight.value is not None and bool(np.isfinite(op.as_operand(job.chip, op.weight.value)).all())
 
 

@@ -357,3 +357,26 @@ def test_a_long_sum_before_a_pool_with_indices_rounds_little():
     windows = np.lib.stride_tricks.sliding_window_view(x.astype(float), (3, 3), (2, 3))
     want = np.einsum("nchwij,fcij->nfhw", windows, w.astype(float))
     assert np.linalg.norm(got - want) < 2e-7 * np.linalg.norm(want)  # one sum of 576 terms is off by 4e-7
+
+
+@pytest.mark.parametrize("is_constant", [True, False])
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Conv<dilations = [6, 6], pads = [6, 6, 6, 6]>",
+        "Conv<dilations = [2, 2], pads = [2, 2, 2, 2]>",
+        "Conv<group = 2, pads = [1, 1, 1, 1]>",
+        "ConvTranspose<strides = [2, 2]>",
+    ],
+)
+def test_an_infinite_weight_meets_the_padding_as_its_numpy_meaning_says(node, is_constant, monkeypatch):
+    x, w = np.ones((1, 2, 4, 4), F32), np.ones((2, 1 if "group" in node else 2, 3, 3), F32)
+    w[0, 0, 0, 0] = np.inf
+    if is_constant:
+        model, feeds = parse_model(f"g (float[1,2,4,4] x) => (y) {{ y = {node}(x, w) }}", w=w), {"x": x}
+    else:
+        model = parse_model(f"g (float[1,2,4,4] x, float{list(w.shape)} w) => (y) {{ y = {node}(x, w) }}")
+        feeds = {"x": x, "w": w}
+    got = onnx2cann.compile(model).run(feeds)["y"]
+    monkeypatch.setenv("ONNX2CANN_KERNELS", "numpy")
+    np.testing.assert_array_equal(got, onnx2cann.compile(model).run(feeds)["y"])
