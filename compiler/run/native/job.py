@@ -97,6 +97,19 @@ class Job:
         for op in self._ops:
             op.run(self.chip, self._memory.view)
 
+    def only_if(self, x: Tensor, holds: Callable[[Array], bool]) -> None:
+        """Leaves the call to NumPy if the elements of `x` fail a test: made once for a weight, or else on every run."""
+        if (weight := x.value) is not None:
+            self.steps = self.steps if holds(weight) else [self.in_numpy]
+            return
+        series = in_series(self.steps)
+
+        def run() -> None:
+            for kernel in series if holds(self._memory.view(x)) else [self.in_numpy]:
+                kernel()
+
+        self.steps = [run]
+
     @property
     def result(self) -> Tensor:
         return self._last_op.outputs[0]

@@ -59,9 +59,16 @@ class _Window:
 
 
 def convolution(job: Job, op: Convolution, sums_in_blocks: bool = False) -> bool:
+    """Some kernels add or leave out terms of padding. Such a term is 0 only if its weight is finite."""
+    if not _add_convolution(job, op, sums_in_blocks):
+        return False
+    if op.transposed or max(op.dilation) > 1 or op.weight.static_shape[1] == 1:
+        job.only_if(op.weight, lambda weight: bool(np.isfinite(op.as_operand(job.chip, weight)).all()))
+    return True
+
+
+def _add_convolution(job: Job, op: Convolution, sums_in_blocks: bool) -> bool:
     """Only the direct kernel can sum in blocks."""
-    if (op.transposed or max(op.dilation) > 1) and not _has_finite_weight(job, op):
-        return False  # their kernels add or leave out terms of padding
     images, all_channels, *_ = op.x.static_shape
     groups = static(op.groups)
     channels, filters = all_channels // groups, static(op.out_channels) // groups
@@ -73,7 +80,7 @@ def convolution(job: Job, op: Convolution, sums_in_blocks: bool = False) -> bool
 
     epilogue = job.epilogue(computed_in=op.operand_dtype(job.chip))
     rounding = job.operand_rounding(op)
-    if channels == filters == 1 and depthwise.suits(axes) and _has_finite_weight(job, op) and not sums_in_blocks:
+    if channels == filters == 1 and depthwise.suits(axes) and not sums_in_blocks:
         [weights] = _direct_weights(job, op, axes)
         depthwise.add(
             job, op.x, axes, {"weights": weights, "bias": bias, "operand_rounding": rounding, "epilogue": epilogue}
@@ -120,11 +127,6 @@ def _three_axes(axes: list[Axis]) -> list[Axis]:
 
 def _as_bias(job: Job, op: Convolution, bias: Array) -> Array:
     return widened(bias) if op.operand_dtype(job.chip) == op.x.dtype else rounded_to_fp16(bias, job.chip)
-
-
-def _has_finite_weight(job: Job, op: Convolution) -> bool:
-    """Whether it is known to be, so that a term of padding is 0 and never NaN."""
-    return op.weight.value is not None and bool(np.isfinite(op.as_operand(job.chip, op.weight.value)).all())
 
 
 def _suits_winograd(op: Convolution, window: _Window) -> bool:

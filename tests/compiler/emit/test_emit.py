@@ -14,7 +14,7 @@ from onnx2cann.compiler.run.host.toolkit import host_toolkit
 from onnx2cann.models import BUILDERS
 from onnx2cann.models.scene import scene_for
 from tests.compiler.emit.projects import BUILDS_CPP, MODEL, X
-from tests.support import parse_model, random_feeds
+from tests.support import parse_model, random_array, random_feeds
 
 pytestmark = BUILDS_CPP
 
@@ -158,6 +158,15 @@ def test_the_host_device_equals_the_simulator_bit_for_bit(name, soc):
     program, feeds = onnx2cann.compile(model, soc=soc), scene_for(model)
     [host], [simulated] = program.run(feeds, "host").values(), program.run(feeds).values()
     assert host.tobytes() == simulated.tobytes()
+
+
+def test_the_host_device_takes_the_simulators_kernels_though_its_weights_are_not_constants():
+    text = """g (float[1,8,20,20] x) => (y) {
+        a = Conv<group = 8, pads = [1, 1, 1, 1]>(x, depthwise)
+        y = Conv<dilations = [6, 6], pads = [6, 6, 6, 6]>(a, dilated) }"""
+    model = parse_model(text, depthwise=random_array((8, 1, 3, 3)), dilated=random_array((8, 8, 3, 3)))
+    program, feeds = onnx2cann.compile(model), {"x": random_array((1, 8, 20, 20))}
+    assert program.run(feeds, "host")["y"].tobytes() == program.run(feeds)["y"].tobytes()
 
 
 def test_scalars_empty_tensors_and_every_kind_of_argument_cross_into_cpp():
